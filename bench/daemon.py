@@ -23,11 +23,11 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-from glancekey import Bundle, Store, Verifier  # noqa: E402
-from glancekey.camera import Camera  # noqa: E402
-from glancekey.daemon import client, protocol  # noqa: E402
-from glancekey.daemon.protocol import Request, Verb  # noqa: E402
-from login_rig import PASSWORD, PIN, Rig, connect, missing, sitting  # noqa: E402
+from glancekey import Bundle, Store, Verifier
+from glancekey.camera import Camera
+from glancekey.daemon import client, protocol
+from glancekey.daemon.protocol import Request, Verb
+from login_rig import PASSWORD, PIN, Rig, connect, missing, sitting
 
 CLIENTS = 8
 

@@ -16,13 +16,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from glancekey import Bundle, Enroller, NoMatch, Store, Verifier, models, native
+from glancekey import Bundle, Enroller, NoMatch, Store, Verifier
 from glancekey.bench import hashing
 from glancekey.bench.login import cold_verify, timed
-from glancekey.factors import Factors, new_stretch
-from glancekey.instance import instance
-from glancekey.record import Header
-from glancekey_export import dataset
+from glancekey.formats.record import Header
+from glancekey.pipeline import kernels
+from glancekey.pipeline.factors import Factors, new_stretch
+from glancekey.pipeline.symbols import instance
+from glancekey.runtime import models
+from glancekey_export.data import dataset
 
 DATA = Path(os.environ.get("GLANCEKEY_TEST_DATA", Path(__file__).parents[2] / "shared"))
 PEOPLE = 24
@@ -78,13 +80,13 @@ class Matcher:
 
 def hashes(bundle: Bundle) -> None:
     table = hashing.measure(bundle.schemes[0], 5)
-    ours = {kind: rate / 1e6 for kind, rate in table[native.kernel()].items()}
+    ours = {kind: rate / 1e6 for kind, rate in table[kernels.chosen()].items()}
     for name in hashing.PEERS:
         if name in table:
             peer = table[name]["scan"] / 1e6
-            row(f"plain scan ({native.kernel()}) : {name}", ours["scan"], peer, "M/s", ">= 2")
+            row(f"plain scan ({kernels.chosen()}) : {name}", ours["scan"], peer, "M/s", ">= 2")
             row(f"guided search : {name}", ours["guided"], peer, "M/s", ">= 1.5")
-    cores = f"guided search on {native.cores()} cores : on one"
+    cores = f"guided search on {kernels.cores()} cores : on one"
     row(cores, ours["guided_all_cores"], ours["guided"], "M/s", ">= 1.8 on two")
 
 

@@ -15,8 +15,8 @@ import cv2
 import numpy as np
 
 from glancekey import eyes
-from glancekey_export import zeta
-from glancekey_export.enttest import SubsetTest, ent_test
+from glancekey_export.calibrate import zeta
+from glancekey_export.estimate.enttest import SubsetTest, ent_test
 
 
 def enttest() -> None:

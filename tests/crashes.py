@@ -24,9 +24,10 @@ from unittest import mock
 from tqdm import tqdm
 
 import stand_in
-from glancekey import ModelError, NoMatch, StoreError, download
-from glancekey.files import sha256
-from glancekey.models import Published
+from glancekey import ModelError, NoMatch, StoreError
+from glancekey.basics.files import sha256
+from glancekey.runtime import download
+from glancekey.runtime.models import Published
 from stand_in import PIN, Site
 
 NEW_PIN = "558103"

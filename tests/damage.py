@@ -7,9 +7,10 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 import stand_in
-from glancekey import DamagedRecord, GlancekeyError, tallies
-from glancekey.files import sha256
-from glancekey.record import Head
+from glancekey import DamagedRecord, GlancekeyError
+from glancekey.basics.files import sha256
+from glancekey.formats.record import Head
+from glancekey.store import tallies
 from stand_in import PIN, Site
 
 SECRET = b"the disk's key"

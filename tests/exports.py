@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from glancekey import Bundle, Enroller, NoMatch, Verifier, devices
+from glancekey import Bundle, Enroller, NoMatch, Verifier
+from glancekey.runtime import devices
 
 
 def people_folder(folder, photos, people):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from glancekey import devices
-from glancekey.graph import Graph, Node
+from glancekey.runtime import devices
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert.conversion import Conversion
 
 BATCH = np.random.default_rng(0).uniform(-1, 1, (8, 3, 16, 16)).astype(np.float32)

@@ -11,9 +11,9 @@ from unittest import mock
 import numpy as np
 
 from glancekey import Enroller, Store, Vault, Verifier, enroller
-from glancekey.modality import Crop, Pose
-from glancekey.reading import Embedder, Reader
-from glancekey.scheme import Scheme
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline.modality import Crop, Pose
+from glancekey.pipeline.reading import Embedder, Reader
 
 PIN = "206714"
 

@@ -4,7 +4,8 @@ import pytest
 
 import networks
 from exports import assert_keys_survive
-from glancekey import Bundle, DeviceUnavailable, ModelError, backends, devices
+from glancekey import Bundle, DeviceUnavailable, ModelError
+from glancekey.runtime import backends
 from tracing import USE_A_BACKEND, traced
 
 pytestmark = pytest.mark.slow
@@ -12,7 +13,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def simulated(monkeypatch):
-    monkeypatch.setenv(devices.SIMULATE, "1")
+    monkeypatch.setenv(backends.SIMULATE, "1")
 
 
 @pytest.mark.parametrize("name", ["webgpu", "litert-gpu", "qualcomm-htp"])
@@ -31,7 +32,7 @@ def test_a_node_that_would_fall_back_to_the_cpu_is_an_error(name, simulated, tmp
     net.conv(3, 4)
     net.node("Det")
     with pytest.raises(ModelError, match=r"fallback.* disabled|disabled.* fallback"):
-        backends.open_model(net.save(tmp_path / "net.onnx"), devices.resolve(name))
+        backends.open_model(net.save(tmp_path / "net.onnx"), backends.resolve(name))
 
 
 @pytest.mark.parametrize("name", ["webgpu", "litert-gpu", "qualcomm-htp"])

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from glancekey import BadInput
-from glancekey_export.audit import Embedded, audit
+from glancekey_export.instances.audit import Embedded, audit
 
 LABELS = np.repeat(np.arange(60), 3)
 
@@ -70,7 +70,7 @@ def test_a_senseless_tolerance_is_refused(tolerance):
 
 def test_instances_of_different_sizes_are_compared_through_the_map_and_drawn(tmp_path):
     pytest.importorskip("matplotlib")
-    from glancekey_export.audit_picture import draw
+    from glancekey_export.instances.audit_picture import draw
 
     result = audit([instance("a", 1), instance(r"$\wide$", 2, size=160)], LABELS)
     assert result.cross_genuine[0][1] is None

@@ -14,14 +14,16 @@ import numpy as np
 import pytest
 
 from glancekey import BadBundle, Bundle, Enroller, NoMatch, Verifier, eyes
+from glancekey.basics.files import file_hash
 from glancekey.cli import main
-from glancekey.extractor import Extractor
-from glancekey.files import file_hash
-from glancekey.graph import Graph, Node
-from glancekey.modality.iris import Iris
-from glancekey_export import calibrate, curves, extractor_folder, findings, trained_on
-from glancekey_export.evaluate import evaluate
-from glancekey_export.report import overview, page
+from glancekey.pipeline.extractor import Extractor
+from glancekey.pipeline.modality.iris import Iris
+from glancekey.runtime.graph import Graph, Node
+from glancekey_export import curves
+from glancekey_export.calibrate import calibration
+from glancekey_export.data import extractor_folder, trained_on
+from glancekey_export.evaluate.evaluation import evaluate
+from glancekey_export.report import findings, overview, page
 
 MARKUP = "<img src=x onerror=alert(1)>&'"
 SIGNS = ["--subsets", "3000", "--subset-size", "48", "--zeta", "auto", "--signs", "own"]
@@ -105,7 +107,7 @@ def other_extractor(tmp_path):
 
 def test_a_new_backbone_gets_every_profile(bundle, known, other_extractor, tmp_path):
     copy = shutil.copytree(bundle, tmp_path / "bundle")
-    calibrate.add_backbone(copy, other_extractor, known)
+    calibration.add_backbone(copy, other_extractor, known)
     first, second = Bundle.load(copy, "fiveeyes").schemes
     assert first.id == Bundle.load(bundle, "fiveeyes").schemes[0].id
     assert (second.dimensions, second.lockers, second.size) == (200, 3000, 48)
@@ -118,7 +120,7 @@ def test_a_new_backbone_needs_the_bundles_targets(figures, iris, known, other_ex
     first = replace(first, figures=dict.fromkeys(first.schemes, figures) if figures else {})
     before = replace(iris.manifest, backbones=(first,)).write(copy)
     with pytest.raises(BadBundle, match="calibrated to"):
-        calibrate.add_backbone(copy, other_extractor, known)
+        calibration.add_backbone(copy, other_extractor, known)
     assert Bundle.load(copy).manifest == before
 
 

@@ -8,7 +8,8 @@ import sys
 import cv2
 import pytest
 
-from glancekey import cli, eyes, native
+from glancekey import cli, eyes
+from glancekey.pipeline import kernels
 
 
 @pytest.fixture(scope="module")
@@ -147,7 +148,8 @@ def test_bench_times_every_kernel_and_stage(run, shared):
     report = run("bench --rounds 1 --device onnx-cpu --json")
     rates = report["hashes_per_second"]
     assert all(
-        len(rates[kernel]) == 3 and min(rates[kernel].values()) > 0 for kernel in native.kernels()
+        len(rates[kernel]) == 3 and min(rates[kernel].values()) > 0
+        for kernel in kernels.available()
     )
     assert "OpenSSL" in rates or not (os.environ.get("CI") and shutil.which("cc"))
     measured = report["devices"]["onnx-cpu"]

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import networks
-from glancekey import ModelError, backends, devices, rewrites
-from glancekey.graph import Graph
+from glancekey import ModelError
+from glancekey.runtime import backends, devices, rewrites
+from glancekey.runtime.graph import Graph
 from glancekey_export.convert import ranges, simplify
 from glancekey_export.convert.conversion import Conversion
 from glancekey_export.convert.quantise import Grid

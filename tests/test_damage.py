@@ -8,8 +8,8 @@ import pytest
 
 import damage
 from glancekey import BadBundle, Bundle, DamagedRecord, Enroller, NoMatch, Verifier, eyes
-from glancekey.manifest import Manifest
-from glancekey.record import Record
+from glancekey.formats.manifest import Manifest
+from glancekey.formats.record import Record
 
 
 @pytest.fixture

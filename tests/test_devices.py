@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 
 import networks
-from glancekey import Bundle, DeviceUnavailable, ModelError, backends, devices
+from glancekey import Bundle, DeviceUnavailable, ModelError
 from glancekey.cli import main
-from glancekey.extractor import Extractor, inputs
-from glancekey.manifest import ExtractorSpec
+from glancekey.formats.manifest import ExtractorSpec
+from glancekey.pipeline.extractor import Extractor, inputs
+from glancekey.runtime import backends, devices
 from networks import BATCH, model_file
 from tracing import USE_A_BACKEND, traced
 
@@ -23,7 +24,7 @@ CPUS = ["onnx-cpu", "openvino-cpu", "litert-cpu"]
 
 @pytest.fixture(autouse=True)
 def real_hardware_only(monkeypatch):
-    monkeypatch.delenv(devices.SIMULATE, raising=False)
+    monkeypatch.delenv(backends.SIMULATE, raising=False)
 
 
 def test_every_profile_loads_and_has_its_status_in_the_docs():
@@ -62,19 +63,19 @@ def test_a_delegate_that_takes_nothing_is_not_a_run_on_the_cpu(tmp_path):
     """)
     subprocess.run(["cc", "-shared", "-fPIC", "idle.c", "-o", "idle.so"], cwd=tmp_path, check=True)
     library = str(tmp_path / "idle.so")
-    device = devices.resolve(devices.Device("idle", "litert", "delegate", library=library))
+    device = backends.resolve(devices.Device("idle", "litert", "delegate", library=library))
     with pytest.raises(ModelError, match="takes none of the model's operators"):
         backends.open_model(model_file("litert-cpu", tmp_path), device)
 
 
 def test_auto_takes_the_best_export_that_is_present(monkeypatch):
-    assert devices.resolve("auto").name == "onnx-cpu"
+    assert backends.resolve("auto").name == "onnx-cpu"
     exports = ["litert-cpu", "openvino-cpu", "my-own-board"]
-    assert devices.resolve("auto", exports).name == "openvino-cpu"
-    monkeypatch.setitem(backends.RUNTIMES, "openvino", backends.Runtime((), "it"))
-    assert devices.resolve("auto", exports).name == "litert-cpu"
+    assert backends.resolve("auto", exports).name == "openvino-cpu"
+    monkeypatch.setitem(devices.RUNTIMES, "openvino", devices.Runtime((), "it"))
+    assert backends.resolve("auto", exports).name == "litert-cpu"
     with pytest.raises(DeviceUnavailable, match=r"openvino is not installed \(pip install it\)"):
-        devices.resolve("openvino-cpu")
+        backends.resolve("openvino-cpu")
 
 
 def test_a_profile_of_ones_own(tmp_path):
@@ -100,17 +101,17 @@ def test_a_profile_of_ones_own(tmp_path):
 def test_a_bad_profile_is_named(content, message, tmp_path):
     (tmp_path / "bad.toml").write_bytes(content)
     with pytest.raises(DeviceUnavailable, match=rf"bad\.toml: .*({message})"):
-        devices.resolve(tmp_path / "bad.toml")
+        backends.resolve(tmp_path / "bad.toml")
 
 
 def test_an_unknown_name_lists_the_known():
     with pytest.raises(DeviceUnavailable, match="use one of arm-ethos-u, "):
-        devices.resolve("../pyproject")
+        backends.resolve("../pyproject")
 
 
 @pytest.mark.parametrize("name", CPUS)
 def test_threads_share_a_model(name, tmp_path):
-    model = backends.open_model(model_file(name, tmp_path), devices.resolve(name))
+    model = backends.open_model(model_file(name, tmp_path), backends.resolve(name))
     expected = model.run(BATCH)[0]
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(lambda n: model.run(BATCH[n % 8][None])[0][0], range(400)))
@@ -119,7 +120,7 @@ def test_threads_share_a_model(name, tmp_path):
 
 @pytest.mark.parametrize("name", CPUS[:2])
 def test_a_fixed_batch_size_takes_any_number_of_images(name, tmp_path):
-    net, device = networks.arcface(), devices.resolve(name)
+    net, device = networks.arcface(), backends.resolve(name)
     expected = backends.open_model(net.save(tmp_path / "free.onnx"), device).run(BATCH)[0]
     net.graph.shape[0] = 3
     model = backends.open_model(net.save(tmp_path / "fixed.onnx"), device)
@@ -129,7 +130,7 @@ def test_a_fixed_batch_size_takes_any_number_of_images(name, tmp_path):
 
 @pytest.mark.parametrize("name", CPUS)
 def test_runtime_failures_are_model_errors(name, tmp_path):
-    path, device = model_file(name, tmp_path), devices.resolve(name)
+    path, device = model_file(name, tmp_path), backends.resolve(name)
     with pytest.raises(ModelError, match=f"cannot run {path.name} on {name}"):
         backends.open_model(path, device).run(BATCH[..., :5])
     path.write_bytes(b"not a model")
@@ -151,7 +152,7 @@ def test_crops_become_what_the_spec_asks_for(colour, expected):
 def test_an_extractor_that_breaks_its_spec_is_refused(tmp_path):
     net = networks.arcface()
     spec, crops = ExtractorSpec("id", "model", 16, 16, "rgb", 0, 1, 512), [np.zeros((16, 16), "u1")]
-    device = devices.resolve("onnx-cpu")
+    device = backends.resolve("onnx-cpu")
     with pytest.raises(ModelError, match="gives 512 values an image, but its bundle says 128"):
         Extractor(replace(spec, features=128), net.save(tmp_path / "net.onnx"), device)(crops)
     net.node("Div", 0.0)

@@ -9,19 +9,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glancekey import native, search
 from glancekey.errors import BadInput
-from glancekey.instance import Instance
-from glancekey.native import Layout
-from glancekey.scheme import Scheme
-from glancekey_export import codebook, counting, curves, enttest, parameters, predict, security
-from glancekey_export.predict import Pair
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline import kernels, search
+from glancekey.pipeline.kernels import Layout
+from glancekey.pipeline.symbols import Instance
+from glancekey_export import curves
+from glancekey_export.calibrate import shapes
+from glancekey_export.estimate import codebook, counting, enttest, search_cost, strength
+from glancekey_export.estimate.search_cost import Pair
 
 
 def scheme(dimensions=64, alphabet=64, lockers=2000):
     identity = np.zeros(dimensions, np.float32), np.eye(dimensions, dtype=np.float32)
     base = Scheme("m", "e", "p", "default", *identity, identity[1], 0, 0, lockers, 1 << 20, 3, 0)
-    return parameters.reshaped(base, 8, alphabet)
+    return shapes.reshaped(base, 8, alphabet)
 
 
 def unit(vectors):
@@ -53,8 +55,8 @@ def test_counting_matches_the_hashes_of_real_searches():
     for _ in range(12):
         enrolled, reading = readings(0.8, random)
         key = bytes(32)
-        lockers = native.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
-        attempt = native.Attempt(lockers, key, threads=1)
+        lockers = kernels.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
+        attempt = kernels.Attempt(lockers, key, threads=1)
         assert search.guided([attempt], [(0, instance.probe(reading))], 1 << 24) == b"s" * 16
         gaps.append(math.log2(attempt.hashes) - counting.hashes_needed(instance, enrolled, reading))
     assert abs(np.median(gaps)) < 1
@@ -64,7 +66,7 @@ def test_many_pairs_at_once_match_one_at_a_time():
     instance, random = Instance(scheme(), 0), np.random.default_rng(2)
     both = [readings(cosine, random) for cosine in np.linspace(0, 0.8, 30)]
     each = [counting.hashes_needed(instance, *pair) for pair in both]
-    together = predict.search_work(instance, [Pair(a, b[None]) for a, b in both], [0])
+    together = search_cost.search_work(instance, [Pair(a, b[None]) for a, b in both], [0])
     assert np.abs(together - each).mean() < 0.4
 
 
@@ -72,8 +74,8 @@ def test_useless_starts_multiply_the_work():
     instance, random = Instance(scheme(), 0), np.random.default_rng(3)
     enrolled, reading = readings(0.7, random)
     starts = np.vstack([unit(random.standard_normal((7, 64))), reading])
-    alone = predict.search_work(instance, [Pair(enrolled, reading[None])], [0])
-    among = predict.search_work(instance, [Pair(enrolled, starts)], [0] * 8)
+    alone = search_cost.search_work(instance, [Pair(enrolled, reading[None])], [0])
+    among = search_cost.search_work(instance, [Pair(enrolled, starts)], [0] * 8)
     assert among - alone == pytest.approx(3, abs=0.5)
 
 
@@ -84,11 +86,11 @@ def test_the_predicted_scan_is_the_real_one():
     instance, key = Instance(replace(scheme(), **signs, subsets=subsets), 0), bytes(32)
     both, real = [readings(cosine, random) for cosine in np.linspace(0.6, 0.99, 37)], []
     for enrolled, reading in both:
-        lockers = native.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
-        attempt = native.Attempt(lockers, key, threads=1)
+        lockers = kernels.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
+        attempt = kernels.Attempt(lockers, key, threads=1)
         real.append(attempt.scan(instance.layout, instance.symbols(reading)) is not None)
     assert 5 < sum(real) < 32
-    assert predict.scan_opens(instance, [Pair(a, b[None]) for a, b in both]).tolist() == real
+    assert search_cost.scan_opens(instance, [Pair(a, b[None]) for a, b in both]).tolist() == real
 
 
 def test_bits_at_a_rate_lie_between_the_points():
@@ -124,7 +126,7 @@ def test_copied_and_constant_bits_add_no_entropy():
 def test_degrees_of_freedom_are_those_of_the_pairs():
     vectors = unit(np.random.default_rng(6).standard_normal((90, 64)) * np.linspace(0.2, 1, 64))
     cosines = (vectors @ vectors.T)[np.triu_indices(90, 1)]
-    assert security.degrees_of_freedom(vectors) == pytest.approx(1 / cosines.var(), rel=1e-4)
+    assert strength.degrees_of_freedom(vectors) == pytest.approx(1 / cosines.var(), rel=1e-4)
 
 
 def test_the_interval_of_the_bits_covers_the_truth():
@@ -133,9 +135,9 @@ def test_the_interval_of_the_bits_covers_the_truth():
     def people(count):
         return unit(random.standard_normal((count, 64)) * np.linspace(0.2, 1, 64))
 
-    truth = security.strength(made, people(8000)).bits
-    intervals = np.array([security.strength(made, people(120)).interval for _ in range(60)])
-    assert truth < 0.85 * security.nominal_bits(made)
+    truth = strength.strength(made, people(8000)).bits
+    intervals = np.array([strength.strength(made, people(120)).interval for _ in range(60)])
+    assert truth < 0.85 * strength.nominal_bits(made)
     assert ((intervals[:, 0] <= truth) & (truth <= intervals[:, 1])).mean() >= 0.9
     assert np.diff(intervals).mean() < 0.2 * truth
 
@@ -145,21 +147,21 @@ def test_exact_intervals_leave_the_stated_tails(hits, trials):
     def at_most(count, p):
         return sum(math.comb(trials, k) * p**k * (1 - p) ** (trials - k) for k in range(count + 1))
 
-    low, high = security.interval(hits, trials)
+    low, high = strength.interval(hits, trials)
     assert at_most(hits, high) == pytest.approx(0.025)
     assert at_most(hits - 1, low) == pytest.approx(0.975)
 
 
 def test_bounds_at_the_extremes():
-    assert security.upper_bound(0, 2000) == pytest.approx(1 - 0.05 ** (1 / 2000))
-    assert security.interval(0, 0) == (0, 1)
+    assert strength.upper_bound(0, 2000) == pytest.approx(1 - 0.05 ** (1 / 2000))
+    assert strength.interval(0, 0) == (0, 1)
 
 
 def test_failures_of_one_person_widen_the_interval():
-    low, high = security.interval_by_person([0] + [20] * 9, [20] * 10)
-    assert low < security.interval(180, 200)[0] - 0.1
+    low, high = strength.interval_by_person([0] + [20] * 9, [20] * 10)
+    assert low < strength.interval(180, 200)[0] - 0.1
     assert high == 1
-    assert security.interval_by_person([3] * 9, [3] * 9) == security.interval(27, 27)
+    assert strength.interval_by_person([3] * 9, [3] * 9) == strength.interval(27, 27)
 
 
 @pytest.mark.parametrize(("width", "alphabet"), [(8, 2), (8, 64), (16, 90)])

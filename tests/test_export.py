@@ -9,22 +9,14 @@ import numpy as np
 import pytest
 
 from exports import assert_keys_survive, people_folder
-from glancekey import (
-    BadBundle,
-    BadInput,
-    Bundle,
-    DeviceUnavailable,
-    Enroller,
-    Verifier,
-    devices,
-    eyes,
-)
+from glancekey import BadBundle, BadInput, Bundle, DeviceUnavailable, Enroller, Verifier, eyes
 from glancekey.cli import main
-from glancekey.graph import Graph, Node
-from glancekey_export import extractor_folder
-from glancekey_export.calibrate import write_backbone
+from glancekey.runtime import devices
+from glancekey.runtime.graph import Graph, Node
+from glancekey_export.calibrate.calibration import write_backbone
 from glancekey_export.convert import exporter
 from glancekey_export.convert.conversion import Conversion
+from glancekey_export.data import extractor_folder
 
 ROUTES = [
     (name, precision)

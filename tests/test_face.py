@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from glancekey import BadCapture, Bundle, Enroller, NoMatch, Store, Verifier, eyes
-from glancekey.images import decode
+from glancekey.pipeline.images import decode
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import stand_in
-from glancekey import modality
 from glancekey.errors import BadInput
-from glancekey_export import calibrate, zeta
-from glancekey_export.enttest import SubsetTest
-from glancekey_export.fiveeyes import Recipe, Setup
+from glancekey.pipeline import modality
+from glancekey_export.calibrate import calibration, zeta
+from glancekey_export.calibrate.fiveeyes import Recipe, Setup
+from glancekey_export.estimate.enttest import SubsetTest
 
 
 def people(count, features, seed=0):
@@ -85,16 +85,16 @@ def test_the_weakest_subsets_are_dropped(own):
 
 
 def test_few_outputs_become_hyperplanes_with_fewer_bits_than_nominal():
-    sample = calibrate.Sample(modality.load("face"), calibrate.SFACE, None, people(400, 128))
-    schemes, figures = calibrate.fit(sample, {"default": 40}, 256, {"signs": Recipe(300, 64)})
+    sample = calibration.Sample(modality.load("face"), calibration.SFACE, None, people(400, 128))
+    schemes, figures = calibration.fit(sample, {"default": 40}, 256, {"signs": Recipe(300, 64)})
     assert (schemes[1].dimensions, schemes[1].size, schemes[1].budget) == (1024, 64, 0)
     assert figures["signs"]["signs"] == "hyperplanes"
     assert 24 <= figures["signs"]["bits"] < 55
 
 
 def test_fewer_people_than_features_do_not_spoil_a_white_embedding():
-    sample = calibrate.Sample(modality.load("face"), calibrate.SFACE, None, people(100, 128))
-    figures = calibrate.fit(sample, {"default": 48}, 256)[1]["default"]
+    sample = calibration.Sample(modality.load("face"), calibration.SFACE, None, people(100, 128))
+    figures = calibration.fit(sample, {"default": 48}, 256)[1]["default"]
     assert figures["degrees_of_freedom"] > 0.85 * figures["dimensions"] > 60
 
 

@@ -17,12 +17,14 @@ from hypothesis import strategies as st
 import damage
 import spec_reader as spec
 import stand_in
-from glancekey import BadInput, DamagedRecord, Key, NoMatch, lockout, tallies, text, vault
-from glancekey.files import sha256
-from glancekey.instance import Instance
-from glancekey.reading import combine, project
-from glancekey.record import Header, Lockers, Record, Stretch
-from glancekey.scheme import Scheme
+from glancekey import BadInput, DamagedRecord, Key, NoMatch, vault
+from glancekey.basics import text
+from glancekey.basics.files import sha256
+from glancekey.formats.record import Header, Look, Record, Stretch
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline.reading import combine, project
+from glancekey.pipeline.symbols import Instance
+from glancekey.store import lockout, tallies
 
 HERE = Path(__file__).parent
 VECTORS = json.loads((HERE / "vectors" / "v1.json").read_text())
@@ -172,7 +174,7 @@ def exactly(size):
         st.booleans(),
         st.none() | st.builds(Stretch, exactly(16), *map(st.integers, (32, 1, 1), (1 << 18, 8, 4))),
     ),
-    st.lists(st.builds(Lockers, exactly(32), exactly(32), exactly(36)), min_size=1, max_size=4),
+    st.lists(st.builds(Look, exactly(32), exactly(32), exactly(36)), min_size=1, max_size=4),
     st.just(b"") | exactly(24),
 )
 def test_a_record_survives_encoding(header, looks, recovery):

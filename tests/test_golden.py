@@ -9,7 +9,7 @@ import pytest
 
 import spec_reader as spec
 from glancekey import Enroller, NoMatch, Store, Vault, Verifier
-from glancekey.images import decode
+from glancekey.pipeline.images import decode
 
 GOLDEN = Path(__file__).parent / "golden" / "v1"
 EXPECTED = json.loads((GOLDEN / "expected.json").read_text())

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from glancekey import BadCapture, eyes
-from glancekey.images import decode
+from glancekey.pipeline.images import decode
 
 GREY = eyes.generate(0, 0)
 

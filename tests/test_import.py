@@ -10,13 +10,14 @@ import torch
 
 import networks
 from exports import people_folder
-from glancekey import Bundle, Enroller, Verifier, devices
+from glancekey import Bundle, Enroller, Verifier
 from glancekey.cli import main
-from glancekey.extractor import Extractor
-from glancekey_export import extractor_folder
-from glancekey_export.calibrate import calibrate
+from glancekey.pipeline.extractor import Extractor
+from glancekey.runtime import devices
+from glancekey_export.calibrate.calibration import calibrate
 from glancekey_export.convert import exporter
 from glancekey_export.convert.conversion import Conversion
+from glancekey_export.data import extractor_folder
 
 TORCH_MODEL = """
 import torch

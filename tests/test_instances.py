@@ -10,9 +10,9 @@ from PIL import Image
 
 from glancekey import Bundle, Enroller, NoMatch, Verifier, eyes
 from glancekey.cli import main
-from glancekey.extractor import Extractor
-from glancekey.manifest import Manifest
-from glancekey_export import extractor_folder
+from glancekey.formats.manifest import Manifest
+from glancekey.pipeline.extractor import Extractor
+from glancekey_export.data import extractor_folder
 
 torch = pytest.importorskip("torch")
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from glancekey import BadCapture
 from glancekey.eyes import generate
-from glancekey.images import decode
-from glancekey.modality.iris import Iris, boundaries, quality, texture
+from glancekey.pipeline.images import decode
+from glancekey.pipeline.modality.iris import Iris, boundaries, quality, texture
 
 IRIS = Iris()
 

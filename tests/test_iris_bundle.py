@@ -5,9 +5,12 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from glancekey import BadCapture, Bundle, Enroller, NoMatch, Verifier, backends, devices
+from glancekey import BadCapture, Bundle, Enroller, NoMatch, Verifier
 from glancekey.eyes import generate
-from glancekey_export import dataset, iris_bundle, security
+from glancekey.runtime import backends
+from glancekey_export import iris_bundle
+from glancekey_export.data import dataset
+from glancekey_export.estimate import strength
 
 
 def captures(identity, numbers, **how):
@@ -19,7 +22,7 @@ def test_the_recipe_gives_the_shipped_extractor(iris, tmp_path):
     rebuilt.write_bytes(iris_bundle.extractor())
     shipped = iris.folder / iris.manifest.backbones[0].extractor.model
     strips = np.random.default_rng(0).standard_normal((3, 1, 32, 256), np.float32)
-    device = devices.resolve("onnx-cpu")
+    device = backends.resolve("onnx-cpu")
     ours, theirs = (backends.open_model(path, device).run(strips)[0] for path in (rebuilt, shipped))
     np.testing.assert_allclose(ours, theirs, atol=0.02)
 
@@ -68,7 +71,7 @@ def test_real_eyes_have_the_freedom_that_the_profiles_assume(shared, iris):
             readings.append(iris.embed(images[0]))
     assert len(readings) > 180
     assumed = iris.manifest.backbones[0].figures["default"]["degrees_of_freedom"]
-    assert security.degrees_of_freedom(np.stack(readings)) >= assumed
+    assert strength.degrees_of_freedom(np.stack(readings)) >= assumed
 
 
 def test_iris_1_still_reads_as_it_did(iris):

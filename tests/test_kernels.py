@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 import reference
-from glancekey import BadInput, DeviceUnavailable, native
-from glancekey.scheme import most_symbols
+from glancekey import BadInput, DeviceUnavailable
+from glancekey.formats.scheme import most_symbols
+from glancekey.pipeline import kernels
 
 ROOT = Path(__file__).parents[1]
 # Around each lane count (1, 4, 8, 16) and the batch size (256).
@@ -34,7 +35,7 @@ def make_case(number, lockers):
         codebook=random.standard_normal((alphabet // 2, width), np.float32),
         secrets=(random.bytes(32), random.bytes(32), random.bytes(16)),
     )
-    case.layout = native.Layout(case.subsets, blocks, alphabet)
+    case.layout = kernels.Layout(case.subsets, blocks, alphabet)
     case.expected = reference.lock(case.subsets, case.symbols, alphabet, *case.secrets)
     return case
 
@@ -47,45 +48,47 @@ def assert_nearest(case, symbols):
     assert np.allclose(scores[np.arange(len(scores)), symbols], scores.max(axis=1), atol=1e-4)
 
 
-@pytest.mark.parametrize("kernel", native.kernels())
+@pytest.mark.parametrize("kernel", kernels.available())
 def test_kernel_matches_the_reference(kernel):
     for case in CASES:
         key, salt, secret = case.secrets
-        lockers = native.lock(case.layout, case.symbols, key, salt, secret, kernel)
+        lockers = kernels.lock(case.layout, case.symbols, key, salt, secret, kernel)
         assert (lockers.data, lockers.commitment) == case.expected
-        assert native.Attempt(lockers, key, kernel=kernel).scan(case.layout, case.symbols) == secret
-        wrong = native.Attempt(lockers, salt, kernel=kernel)
+        assert (
+            kernels.Attempt(lockers, key, kernel=kernel).scan(case.layout, case.symbols) == secret
+        )
+        wrong = kernels.Attempt(lockers, salt, kernel=kernel)
         assert wrong.scan(case.layout, case.symbols) is None
         assert wrong.hashes == len(case.subsets)
-        with native.Probe(case.layout, case.values, case.codebook, 1, kernel) as probe:
+        with kernels.Probe(case.layout, case.values, case.codebook, 1, kernel) as probe:
             assert_nearest(case, probe.symbols())
 
 
-@pytest.mark.parametrize("kernel", native.kernels())
+@pytest.mark.parametrize("kernel", kernels.available())
 def test_each_lane_opens_its_own_locker(kernel):
-    layout = native.Layout(np.arange(35, dtype=np.uint16)[:, None], 35, 4)
+    layout = kernels.Layout(np.arange(35, dtype=np.uint16)[:, None], 35, 4)
     key, secret = bytes(32), b"sixteen byte key"
-    lockers = native.lock(layout, np.zeros(35, np.uint16), key, key, secret)
+    lockers = kernels.lock(layout, np.zeros(35, np.uint16), key, key, secret)
     for right in range(35):
         symbols = (np.arange(35) != right).astype(np.uint16)
-        assert native.Attempt(lockers, key, kernel=kernel).scan(layout, symbols) == secret
+        assert kernels.Attempt(lockers, key, kernel=kernel).scan(layout, symbols) == secret
 
 
 def test_a_hit_on_the_check_alone_gives_no_key():
     case = CASES[5]
-    lockers = native.lock(case.layout, case.symbols, *case.secrets)
+    lockers = kernels.lock(case.layout, case.symbols, *case.secrets)
     checks = 2 * len(case.subsets)
     masks = bytes(byte ^ 1 for byte in lockers.data[checks:])
     forged = lockers._replace(data=lockers.data[:checks] + masks)
-    assert native.Attempt(forged, case.secrets[0]).scan(case.layout, case.symbols) is None
+    assert kernels.Attempt(forged, case.secrets[0]).scan(case.layout, case.symbols) is None
 
 
 def test_the_environment_forces_a_kernel(monkeypatch):
     monkeypatch.setenv("GLANCEKEY_KERNEL", "portable")
-    assert native.kernel() == "portable"
+    assert kernels.chosen() == "portable"
     monkeypatch.setenv("GLANCEKEY_KERNEL", "mmx")
     with pytest.raises(DeviceUnavailable, match="portable"):
-        native.kernel()
+        kernels.chosen()
 
 
 @pytest.mark.parametrize(
@@ -99,9 +102,9 @@ def test_the_environment_forces_a_kernel(monkeypatch):
     ],
 )
 def test_misuse_is_an_error(subsets, symbols, alphabet):
-    layout = native.Layout(np.array(subsets, np.uint16), 2, alphabet)
+    layout = kernels.Layout(np.array(subsets, np.uint16), 2, alphabet)
     with pytest.raises(BadInput):
-        native.lock(layout, np.array(symbols), bytes(32), bytes(32), bytes(16))
+        kernels.lock(layout, np.array(symbols), bytes(32), bytes(32), bytes(16))
 
 
 def tool(name):
@@ -147,7 +150,7 @@ def check_driver(*command):
 
 def test_kernels_under_address_and_undefined_behaviour_sanitizers(tmp_path):
     flags = ["-O1", "-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
-    expected = set(native.kernels())
+    expected = set(kernels.available())
     if platform.machine() == "x86_64" and "avx512" not in expected:
         flags.append("-DGK_SIMULATE_AVX512")
         expected.add("avx512")

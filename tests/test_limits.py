@@ -15,16 +15,18 @@ from PIL import Image
 
 import damage
 import stand_in
-from glancekey import BadBundle, BadCapture, BadInput, DamagedRecord, limits, text
-from glancekey.images import decode
-from glancekey.record import Record
-from glancekey.scheme import Scheme
+from glancekey import BadBundle, BadCapture, BadInput, DamagedRecord, limits
+from glancekey.basics import text
+from glancekey.formats.record import Record
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline.images import decode
 from stand_in import PIN
 
 CAPPED = """
 import resource, sys
 from PIL import Image
-from glancekey import BadCapture, images
+from glancekey import BadCapture
+from glancekey.pipeline import images
 Image.init()
 cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + (32 << 20)
 resource.setrlimit(resource.RLIMIT_AS, (cap, cap))

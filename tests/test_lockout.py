@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import stand_in
-from glancekey import BadCapture, Cancel, Cancelled, LockedOut, NoMatch, StoreError, lockout
-from glancekey.tallies import Moment
+from glancekey import BadCapture, Cancel, Cancelled, LockedOut, NoMatch, StoreError
+from glancekey.store import lockout
+from glancekey.store.tallies import Moment
 
 YEAR = 365 * 86400
 

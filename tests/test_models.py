@@ -16,8 +16,9 @@ import numpy as np
 import onnx
 import pytest
 
-from glancekey import ModelError, backends, devices, download, folders, models
+from glancekey import ModelError
 from glancekey.cli import main
+from glancekey.runtime import backends, devices, download, folders, models
 
 YUNET = models.PUBLISHED["yunet"]
 PULL = [sys.executable, "-m", "glancekey", "models", "pull", "yunet"]
@@ -151,7 +152,8 @@ def test_the_cache_is_private_and_mends_itself(shared, folder):
 
 def test_a_cached_model_loads_without_importing_onnx(shared):
     models.prepared("sface")
-    code = "import sys, glancekey.models as m; m.prepared('sface'); print('onnx' in sys.modules)"
+    code = "import sys, glancekey.runtime.models as m; m.prepared('sface')"
+    code += "; print('onnx' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], env=os.environ) == b"False\n"
 
 
@@ -177,7 +179,7 @@ def test_prepared_sface_computes_what_the_published_graph_does(face, photos, tmp
 def test_prepared_yunet_agrees_with_the_published_one_in_opencv(shared, monkeypatch, size):
     batch = np.random.default_rng(0).uniform(0, 255, (1, 3, *size)).astype(np.float32)
     ours = models.detector().run(batch)
-    monkeypatch.setitem(backends.RUNTIMES, "onnxruntime", backends.Runtime((), ""))
+    monkeypatch.setitem(devices.RUNTIMES, "onnxruntime", devices.Runtime((), ""))
     detector = models.detector()
     assert detector.name.endswith("on opencv")
     for found, expected in zip(ours, detector.run(batch), strict=True):

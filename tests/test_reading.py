@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from glancekey import Bundle
-from glancekey.reading import whiten
+from glancekey.pipeline.reading import whiten
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -4,7 +4,8 @@ import pytest
 
 import damage
 import stand_in
-from glancekey import BadInput, DamagedRecord, LockedOut, NoMatch, WrongKey, recovery
+from glancekey import BadInput, DamagedRecord, LockedOut, NoMatch, WrongKey
+from glancekey.formats import recovery
 from stand_in import PIN
 
 

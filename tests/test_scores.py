@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glancekey import BadInput
-from glancekey_export.enttest import ent_test, fe_qual
-from glancekey_export.scores import separation, sign_quality, unit
+from glancekey_export.estimate.enttest import ent_test, fe_qual
+from glancekey_export.estimate.scores import separation, sign_quality, unit
 
 
 def test_ent_test_matches_a_value_worked_out_by_hand():

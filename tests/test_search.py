@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import reference
-from glancekey import BadInput, Cancel, Cancelled, native, search
+from glancekey import BadInput, Cancel, Cancelled
+from glancekey.pipeline import kernels, search
 
 KEY, SALT, SECRET = b"k" * 32, b"s" * 32, b"sixteen byte key"
 
@@ -16,11 +17,11 @@ def make_probe(seed, lockers, size, alphabet, sharpness=1.0, kernel=None):
     """No two lockers share a block, so a test can make exactly one candidate the right one."""
     random = np.random.default_rng(seed)
     subsets = random.permutation(lockers * size).reshape(lockers, size).astype(np.uint16)
-    layout = native.Layout(subsets, lockers * size, alphabet)
+    layout = kernels.Layout(subsets, lockers * size, alphabet)
     codebook = random.standard_normal((alphabet // 2, 8), np.float32)
     codebook /= np.linalg.norm(codebook, axis=1, keepdims=True)
     values = random.standard_normal((layout.blocks, 8), np.float32)
-    return native.Probe(layout, values, codebook, sharpness, kernel), values, codebook
+    return kernels.Probe(layout, values, codebook, sharpness, kernel), values, codebook
 
 
 def locked_to(probe, locker, symbols):
@@ -28,19 +29,19 @@ def locked_to(probe, locker, symbols):
     layout = probe.layout
     chosen = np.zeros(layout.blocks, np.uint16)
     chosen[layout.subsets[locker]] = symbols
-    lockers = native.lock(layout, chosen, KEY, SALT, SECRET)
+    lockers = kernels.lock(layout, chosen, KEY, SALT, SECRET)
     masks = np.frombuffer(lockers.data, np.uint8)[2 * len(layout.subsets) :].reshape(-1, 16).copy()
     masks[np.arange(len(masks)) != locker] ^= 1
     return lockers._replace(data=lockers.data[: 2 * len(masks)] + masks.tobytes())
 
 
 def unopenable(probe, **options):
-    return native.Attempt(
-        native.lock(probe.layout, probe.symbols(), KEY, SALT, SECRET), SALT, **options
+    return kernels.Attempt(
+        kernels.lock(probe.layout, probe.symbols(), KEY, SALT, SECRET), SALT, **options
     )
 
 
-@pytest.mark.parametrize("kernel", native.kernels())
+@pytest.mark.parametrize("kernel", kernels.available())
 @pytest.mark.parametrize(
     ("lockers", "size", "alphabet"), [(3, 3, 6), (2, 8, 2), (5, 1, 40), (1, 4, 4)]
 )
@@ -52,7 +53,7 @@ def test_a_band_visits_exactly_the_candidates_that_brute_force_finds(
     assert probe.lowest_cost == everything[0][0]
     low, high = (everything[len(everything) * share // 4][0] for share in (1, 3))
     for cost, locker, symbols in everything:
-        attempt = native.Attempt(locked_to(probe, locker, symbols), KEY, kernel=kernel, threads=1)
+        attempt = kernels.Attempt(locked_to(probe, locker, symbols), KEY, kernel=kernel, threads=1)
         assert attempt.search(probe, low, high, 1 << 20) == (SECRET if low <= cost < high else None)
     attempt = unopenable(probe, kernel=kernel)
     attempt.search(probe, low, high, 1 << 20)
@@ -80,7 +81,7 @@ def test_a_swap_reaches_every_word_of_the_message(size, alphabet):
         symbols[position] = next(s for s in costs[position].argsort() if s != best[position])
         cost = int(costs[np.arange(size), symbols].sum())
         if size < 100 or cost - probe.lowest_cost < 20:
-            attempt = native.Attempt(locked_to(probe, 0, symbols), KEY)
+            attempt = kernels.Attempt(locked_to(probe, 0, symbols), KEY)
             assert attempt.search(probe, cost, cost + 1, 1 << 24) == SECRET
 
 
@@ -88,19 +89,19 @@ def test_a_swap_reaches_every_word_of_the_message(size, alphabet):
 def test_a_block_offers_only_its_likeliest_alternatives(alphabet, sharpness):
     probe, _, _ = make_probe(3, 1, 1, alphabet, sharpness)
     extras = np.sort(probe.costs()[0] - probe.lowest_cost)
-    too_many = extras[native.ALTERNATIVES + 1] if alphabet > 128 else np.inf
+    too_many = extras[kernels.ALTERNATIVES + 1] if alphabet > 128 else np.inf
     attempt = unopenable(probe)
     attempt.search(probe, 0, 60000, 1 << 20)
-    assert attempt.hashes == (extras < min(too_many, native.MAX_EXTRA)).sum() < alphabet
+    assert attempt.hashes == (extras < min(too_many, kernels.MAX_EXTRA)).sum() < alphabet
 
 
-@pytest.mark.parametrize("kernel", native.kernels())
+@pytest.mark.parametrize("kernel", kernels.available())
 @pytest.mark.parametrize("alphabet", [2, 30, 404])
 def test_costs_are_a_softmax_of_the_dot_products(kernel, alphabet):
     probe, values, codebook = make_probe(4, 50, 4, alphabet, 3, kernel)
     scores = 3 * values @ np.stack([codebook, -codebook], 1).reshape(alphabet, -1).T / np.log(2)
     expected = np.logaddexp2.reduce(scores, axis=1, keepdims=True) - scores
-    assert np.abs(probe.costs() / native.COST_PER_BIT - expected).max() < 0.15
+    assert np.abs(probe.costs() / kernels.COST_PER_BIT - expected).max() < 0.15
 
 
 @pytest.mark.parametrize("budget", [0, 1, 255, 256, 257, 70_000])
@@ -127,7 +128,7 @@ def test_a_likely_candidate_ends_the_search_before_later_poses_are_read():
         yield 0, probe
         pytest.fail("the second pose was read")
 
-    attempt = native.Attempt(lockers, KEY)
+    attempt = kernels.Attempt(lockers, KEY)
     assert search.guided([attempt], poses(), 1 << 24) == SECRET
     assert attempt.hashes < 10_000
     with pytest.raises(BadInput, match="closed"):
@@ -136,9 +137,9 @@ def test_a_likely_candidate_ends_the_search_before_later_poses_are_read():
 
 def test_a_later_pose_and_a_second_look_are_searched():
     second, values, codebook = make_probe(8, 50, 8, 64, 2)
-    first = native.Probe(second.layout, -values, codebook, 2)
+    first = kernels.Probe(second.layout, -values, codebook, 2)
     lockers = locked_to(second, 7, second.symbols()[second.layout.subsets[7]])
-    attempts = [unopenable(first), native.Attempt(lockers, KEY)]
+    attempts = [unopenable(first), kernels.Attempt(lockers, KEY)]
     assert search.guided(attempts, [(0, first), (3, second)], 1 << 22) == SECRET
 
 
@@ -154,6 +155,6 @@ def test_another_thread_cancels_a_running_search():
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
 def test_a_reading_that_is_not_finite_is_refused(value):
-    layout = native.Layout(np.zeros((1, 1), np.uint16), 1, 2)
+    layout = kernels.Layout(np.zeros((1, 1), np.uint16), 1, 2)
     with pytest.raises(BadInput):
-        native.Probe(layout, np.full((1, 8), value), np.ones((1, 8)), 1)
+        kernels.Probe(layout, np.full((1, 8), value), np.ones((1, 8)), 1)

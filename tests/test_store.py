@@ -19,10 +19,9 @@ from glancekey import (
     Store,
     StoreError,
     UnknownUser,
-    files,
-    tallies,
 )
-from glancekey.store import Transaction
+from glancekey.basics import files
+from glancekey.store import Transaction, tallies
 from stand_in import Site
 
 

@@ -17,19 +17,19 @@ from PIL import Image
 
 torch = pytest.importorskip("torch")
 
-from safetensors.torch import load_file, save_file  # noqa: E402
+from safetensors.torch import load_file, save_file
 
-from glancekey import BadInput, DeviceUnavailable, ModelError  # noqa: E402
-from glancekey.cli import main  # noqa: E402
-from glancekey_export import extractor_folder, trained_on  # noqa: E402
-from glancekey_export.samples import Sample, Samples  # noqa: E402
-from glancekey_export.train import face, iris, losses, networks, output  # noqa: E402
-from glancekey_export.train.augment import FaceAugmentation, IrisAugmentation  # noqa: E402
-from glancekey_export.train.batches import Batches  # noqa: E402
-from glancekey_export.train.cluster import Cluster, join  # noqa: E402
-from glancekey_export.train.loop import Stage, fit  # noqa: E402
-from glancekey_export.train.recipes import IRIS_LOSSES, FaceRecipe, IrisRecipe, Run  # noqa: E402
-from glancekey_export.train.splits import split  # noqa: E402
+from glancekey import BadInput, DeviceUnavailable, ModelError
+from glancekey.cli import main
+from glancekey_export.data import extractor_folder, trained_on
+from glancekey_export.data.crops import Sample, Samples
+from glancekey_export.train import face, iris, losses, networks, output
+from glancekey_export.train.augment import FaceAugmentation, IrisAugmentation
+from glancekey_export.train.batches import Batches
+from glancekey_export.train.cluster import Cluster, join
+from glancekey_export.train.loop import Stage, fit
+from glancekey_export.train.recipes import IRIS_LOSSES, FaceRecipe, IrisRecipe, Run
+from glancekey_export.train.splits import split
 
 ALONE = Cluster(0, 1, torch.device("cpu"), torch.float32)
 SPEC = networks.face_network("small").spec

@@ -7,10 +7,10 @@ import sys
 USE_A_BACKEND = """
 import sys
 from pathlib import Path
-from glancekey import backends, devices
+from glancekey.runtime import backends
 import numpy as np
 
-device = devices.resolve(sys.argv[2])
+device = backends.resolve(sys.argv[2])
 backends.open_model(Path(sys.argv[1]), device).run(np.zeros((2, 3, 16, 16), np.float32))
 loaded = {"onnxruntime", "openvino", "ai_edge_litert", "onnx", "torch"} & set(sys.modules)
 assert loaded == {backends.package(device.runtime)}, loaded

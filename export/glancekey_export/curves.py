@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from glancekey.instance import Instance
-from glancekey.scheme import Scheme, most_symbols
-from glancekey_export import dataset, parameters, predict, security
-from glancekey_export.trials import Attempts, Study
+from glancekey.formats.scheme import Scheme, most_symbols
+from glancekey.pipeline.symbols import Instance
+from glancekey_export.calibrate import shapes
+from glancekey_export.data import dataset
+from glancekey_export.estimate import search_cost, strength
+from glancekey_export.evaluate.trials import Attempts, Study
 
 # (width, alphabet), by rising bits a dimension. Wide blocks are better, while codebooks stay small.
 _RUNGS = [(16, 1 << n) for n in range(3, 12)] + [(8, n) for n in (64, 90, 128, 180, 256)]
@@ -21,9 +23,9 @@ class Point(NamedTuple):
     guided: float | None  # and the guided search
 
 
-def work(study: Study, scheme: Scheme, attempts: Attempts) -> predict.Work:
+def work(study: Study, scheme: Scheme, attempts: Attempts) -> search_cost.Work:
     """log2 of the hashes that the guided search needs for each attempt."""
-    return predict.search_work(Instance(scheme, 0), attempts.pairs, study.pose_costs)
+    return search_cost.search_work(Instance(scheme, 0), attempts.pairs, study.pose_costs)
 
 
 def accepted(study: Study, scheme: Scheme, attempts: Attempts, budget: int) -> float:
@@ -31,7 +33,7 @@ def accepted(study: Study, scheme: Scheme, attempts: Attempts, budget: int) -> f
     if budget:
         opened = work(study, scheme, attempts) <= math.log2(budget)
     else:
-        opened = predict.scan_opens(Instance(scheme, 0), attempts.pairs)
+        opened = search_cost.scan_opens(Instance(scheme, 0), attempts.pairs)
     return float(opened.sum() / attempts.total)
 
 
@@ -52,13 +54,13 @@ def against_bits(
 
 
 def symbol_ladder(study: Study, base: Scheme) -> Iterator[tuple[float, Scheme]]:
-    freedom = security.degrees_of_freedom(study.population(base))
+    freedom = strength.degrees_of_freedom(study.population(base))
     rungs = _RUNGS if base.dimensions % 16 == 0 else [(8, n) for n in (4, 8, 16, 32)] + _RUNGS
     for width, alphabet in rungs:
         slots, rest = divmod(base.dimensions, width)
         if not rest and slots <= most_symbols(alphabet):
-            scheme = parameters.reshaped(base, width, alphabet)
-            yield security.bits(scheme, freedom), scheme
+            scheme = shapes.reshaped(base, width, alphabet)
+            yield strength.bits(scheme, freedom), scheme
 
 
 def symbols(study: Study, base: Scheme) -> list[Point]:

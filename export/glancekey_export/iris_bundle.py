@@ -10,14 +10,15 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from glancekey.arrays import Floats
-from glancekey.graph import Graph, Node
-from glancekey.manifest import Manifest
-from glancekey.modality.iris import Iris
-from glancekey.modality.iris.strip import ELEVATION, HEIGHT, WIDTH
-from glancekey.modality.iris.texture import COSINES, NEUTRAL, UNIT
-from glancekey_export import calibrate, extractor_folder, parameters
-from glancekey_export.parameters import Quality
+from glancekey.basics.arrays import Floats
+from glancekey.formats.manifest import Manifest
+from glancekey.pipeline.modality.iris import Iris
+from glancekey.pipeline.modality.iris.strip import ELEVATION, HEIGHT, WIDTH
+from glancekey.pipeline.modality.iris.texture import COSINES, NEUTRAL, UNIT
+from glancekey.runtime.graph import Graph, Node
+from glancekey_export.calibrate import calibration, shapes
+from glancekey_export.calibrate.shapes import Quality
+from glancekey_export.data import extractor_folder
 
 FEATURES = 208
 _WAVES, _CYCLES = 8, 48  # the finest detail that a pattern may have, outwards and around
@@ -81,7 +82,7 @@ def extractor() -> bytes:
 
 
 def build(out: Path) -> Manifest:
-    calibrate.require_new(out)
+    calibration.require_new(out)
     qualities = {size: Quality(_FREEDOM * size, _COSINE) for size in range(160, FEATURES + 1, 16)}
     mean, matrix = np.zeros(FEATURES, np.float32), np.eye(FEATURES, dtype=np.float32)
     with TemporaryDirectory() as scratch:
@@ -90,18 +91,18 @@ def build(out: Path) -> Manifest:
             folder, extractor(), height=HEIGHT, width=WIDTH, colour="grey", mean=NEUTRAL, scale=UNIT
         )
         schemes, figures = [], {}
-        for profile, target in calibrate.TARGETS["iris"].items():
-            shape = parameters.choose(qualities, target)
-            lockers = calibrate.LOCKERS["iris"]
-            scheme = parameters.scheme(
+        for profile, target in calibration.TARGETS["iris"].items():
+            shape = shapes.choose(qualities, target)
+            lockers = calibration.LOCKERS["iris"]
+            scheme = shapes.scheme(
                 Iris.id, spec, profile, mean, matrix, shape, lockers=lockers, agreement=_AGREEMENT
             )
             freedom = qualities[shape.dimensions].freedom
             schemes.append(scheme)
             method = f"assumes {_FREEDOM} degrees of freedom a dimension; see docs/iris.md"
-            figures[profile] = calibrate.profile_figures(scheme, target, freedom, method)
+            figures[profile] = calibration.profile_figures(scheme, target, freedom, method)
         model = folder / extractor_folder.MODEL
-        backbone = calibrate.write_backbone(out, spec, model, schemes, figures)
+        backbone = calibration.write_backbone(out, spec, model, schemes, figures)
     made_with = "python -m glancekey_export.iris_bundle"
     return Manifest("iris", Iris.id, (backbone,), made_with=made_with).write(out)
 

@@ -5,14 +5,15 @@ import threading
 from pathlib import Path
 from typing import Any, Self
 
-from glancekey import devices, modality
-from glancekey.arrays import Floats
+from glancekey.basics.arrays import Floats
 from glancekey.errors import BadBundle
-from glancekey.extractor import Extractor
-from glancekey.images import Image, decode
-from glancekey.manifest import Backbone, Manifest
-from glancekey.reading import Embedder, Reader
-from glancekey.scheme import Scheme
+from glancekey.formats.manifest import Backbone, Manifest
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline import modality
+from glancekey.pipeline.extractor import Extractor
+from glancekey.pipeline.images import Image, decode
+from glancekey.pipeline.reading import Embedder, Reader
+from glancekey.runtime import backends, devices
 
 BUILT_IN = Path(__file__).parent / "bundles"
 
@@ -27,7 +28,7 @@ class Bundle:
         self.modality = modality.load(self.manifest.modality)
         backbones = self.manifest.backbones
         exported = set.intersection(*(set(backbone.exports) for backbone in backbones))
-        self.device = devices.resolve(device, exports=exported)
+        self.device = backends.resolve(device, exports=exported)
         self.schemes = tuple(self._scheme(backbone) for backbone in backbones)
         self._extractors: dict[str, Extractor] = {}
         self._loading = threading.Lock()

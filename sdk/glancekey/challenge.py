@@ -11,7 +11,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, hmac
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from glancekey import text
+from glancekey.basics import text
 from glancekey.errors import BadInput, NoMatch
 
 if TYPE_CHECKING:

@@ -7,20 +7,22 @@ from dataclasses import replace
 
 from cryptography.hazmat.primitives import constant_time
 
-from glancekey import limits, lockout, recovery, text, vault
+from glancekey import limits, vault
+from glancekey.basics import text
 from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
-from glancekey.capture import Capture, Feedback, Liveness, checks
 from glancekey.errors import BadInput, WrongKey
-from glancekey.factors import Factors, check_device_secret, check_pin, new_stretch
-from glancekey.images import Image
-from glancekey.instance import instance
+from glancekey.formats import recovery
+from glancekey.formats.record import Head, Header, Look, Record
+from glancekey.formats.scheme import Scheme
 from glancekey.keys import SECRET_BYTES, Key
-from glancekey.locking import lock
-from glancekey.record import Head, Header, Lockers, Record
-from glancekey.scheme import Scheme
-from glancekey.selection import enrolment_reading
-from glancekey.store import Store, Transaction
+from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
+from glancekey.pipeline.enrolment import enrolment_reading
+from glancekey.pipeline.factors import Factors, check_device_secret, check_pin, new_stretch
+from glancekey.pipeline.images import Image
+from glancekey.pipeline.lockers import lock
+from glancekey.pipeline.symbols import instance
+from glancekey.store import Store, Transaction, lockout
 
 TIMEOUT = 20.0
 
@@ -199,7 +201,7 @@ class Enroller:
 
     def _lock(
         self, header: Header, scheme: Scheme, capture: Capture, pin: str | None, secret: bytes
-    ) -> tuple[Lockers, Key]:
+    ) -> tuple[Look, Key]:
         with ThreadPoolExecutor(1) as background:
             stretching = background.submit(Factors, header, check_pin(pin), self._device_secret)
             reading = enrolment_reading(capture, self._bundle.reader(scheme))

@@ -9,7 +9,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from glancekey.arrays import Floats, Pixels
+from glancekey.basics.arrays import Floats, Pixels
 
 WIDTH, HEIGHT = 320, 240
 _ROWS, _COLUMNS = 64, 512  # the texture, from pupil to limbus and once around

@@ -4,21 +4,17 @@ import struct
 from typing import TYPE_CHECKING, NoReturn
 
 from cryptography.hazmat.primitives import hashes, hmac
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from glancekey import text, wire
+from glancekey.basics import text
 from glancekey.errors import BadInput
+from glancekey.formats import wire
+from glancekey.formats.kdf import hkdf
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 SECRET_BYTES = 16
 _LONGEST = 255 * 32  # HKDF's limit
-
-
-def hkdf(material: bytes, salt: bytes, purpose: str, context: bytes = b"", size: int = 32) -> bytes:
-    info = wire.text(f"glancekey {purpose}") + context
-    return HKDF(hashes.SHA256(), size, salt, info).derive(material)
 
 
 class Key:
@@ -49,10 +45,10 @@ class Key:
     def _subkey(self, purpose: str, context: bytes = b"", size: int = 32) -> bytes:
         return hkdf(self._secret, self._enrolment, purpose, context, size)
 
-    def _mac(self, data: bytes) -> hmac.HMAC:
+    def sign_head(self, head: bytes) -> bytes:
         mac = hmac.HMAC(self._subkey("record"), hashes.SHA256())
-        mac.update(data)
-        return mac
+        mac.update(head)
+        return mac.finalize()
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Key):

@@ -5,8 +5,10 @@ import os
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
-from glancekey import limits, text, wire
+from glancekey import limits
+from glancekey.basics import text
 from glancekey.errors import BadInput, DamagedRecord, UnknownSecret
+from glancekey.formats import wire
 from glancekey.keys import Key
 from glancekey.store import Store, Transaction
 

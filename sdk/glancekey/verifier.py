@@ -4,20 +4,21 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 
-from glancekey import lockout, recovery, text
+from glancekey.basics import text
 from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
-from glancekey.capture import Capture, Feedback, Liveness, checks
 from glancekey.errors import DamagedRecord, NoMatch
-from glancekey.factors import Factors, check_device_secret, check_pin
-from glancekey.images import Image
-from glancekey.instance import instance
+from glancekey.formats import recovery
+from glancekey.formats.record import Head, Header, Record
 from glancekey.keys import Key
-from glancekey.locking import Opener
-from glancekey.reading import Reader
-from glancekey.record import Head, Header, Record
-from glancekey.store import Store
-from glancekey.tries import Try, tries
+from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
+from glancekey.pipeline.factors import Factors, check_device_secret, check_pin
+from glancekey.pipeline.images import Image
+from glancekey.pipeline.lockers import Opener
+from glancekey.pipeline.reading import Reader
+from glancekey.pipeline.schedule import Try, tries
+from glancekey.pipeline.symbols import instance
+from glancekey.store import Store, lockout
 
 TIMEOUT = 10.0
 _READ_AHEAD = 3  # frames to read while Argon2id runs

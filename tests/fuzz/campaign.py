@@ -17,12 +17,13 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from glancekey import images, native, recovery
 from glancekey.bundle import BUILT_IN
 from glancekey.daemon import protocol
+from glancekey.formats import recovery
+from glancekey.formats.record import Header, Look, Record, Stretch
+from glancekey.formats.scheme import Scheme
 from glancekey.keys import Key
-from glancekey.record import Header, Lockers, Record, Stretch
-from glancekey.scheme import Scheme
+from glancekey.pipeline import images, kernels
 
 HERE = Path(__file__).parent
 NATIVE = HERE.parents[1] / "native"
@@ -50,7 +51,7 @@ def seeds(target):
     if target == "record":
         plain = Header("ada", bytes(32), bytes(32), 0, False, None)
         full = replace(plain, has_device_secret=True, stretch=Stretch(bytes(16), 64, 1, 1))
-        look, key = Lockers(bytes(32), bytes(32), bytes(36)), Key(bytes(16), bytes(32))
+        look, key = Look(bytes(32), bytes(32), bytes(36)), Key(bytes(16), bytes(32))
         records = Record(plain, (look,)), Record(full, (look, look), bytes(24))
         return [record.signed(key).encode() for record in records]
     if target == "scheme":
@@ -93,7 +94,7 @@ def _pictures():
 
 
 def _compile(output, *arguments):
-    flags = _FLAGS.split() + ([] if "avx512" in native.kernels() else ["-DGK_SIMULATE_AVX512"])
+    flags = _FLAGS.split() + ([] if "avx512" in kernels.available() else ["-DGK_SIMULATE_AVX512"])
     command = ["clang", *flags, f"-I{NATIVE}", *arguments, "-lm", "-o", output]
     subprocess.run(command, check=True)
 

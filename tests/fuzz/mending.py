@@ -6,7 +6,7 @@ import struct
 
 import numpy as np
 
-from glancekey.files import sha256
+from glancekey.basics.files import sha256
 
 _MOST_BYTES = 1 << 18
 _ODD_VALUES = (

@@ -23,26 +23,18 @@ if sys.argv[1] == "scheme":  # the only target that reaches the C, so it takes t
     sys.modules[extension.name] = module_from_spec(extension)
 
 with atheris.instrument_imports(include=["glancekey"]):
-    from glancekey import (
-        BadBundle,
-        BadCapture,
-        BadInput,
-        Bundle,
-        DamagedRecord,
-        images,
-        limits,
-        locking,
-        recovery,
-        text,
-    )
+    from glancekey import BadBundle, BadCapture, BadInput, Bundle, DamagedRecord, limits
+    from glancekey.basics import text
     from glancekey.bundle import BUILT_IN
     from glancekey.daemon import protocol
-    from glancekey.factors import Factors
-    from glancekey.instance import Instance
-    from glancekey.manifest import FILE_NAME, Manifest
-    from glancekey.reading import whiten
-    from glancekey.record import Head, Header, Record
-    from glancekey.scheme import Scheme
+    from glancekey.formats import recovery
+    from glancekey.formats.manifest import FILE_NAME, Manifest
+    from glancekey.formats.record import Head, Header, Record
+    from glancekey.formats.scheme import Scheme
+    from glancekey.pipeline import images, lockers
+    from glancekey.pipeline.factors import Factors
+    from glancekey.pipeline.reading import whiten
+    from glancekey.pipeline.symbols import Instance
 
 import mending
 
@@ -92,9 +84,9 @@ def _lock_and_open(scheme, seed):
     views = np.random.default_rng(seed).standard_normal((3, len(scheme.mean)), np.float32)
     enrolled, probed = (whiten(scheme, views[n : n + 2], np.ones(2, np.float32)) for n in (0, 1))
     instance = Instance(scheme, seed)
-    looks = [locking.lock(instance, enrolled, RIGHT, SECRET)] * (1 + seed % 2)
+    looks = [lockers.lock(instance, enrolled, RIGHT, SECRET)] * (1 + seed % 2)
     factors = WRONG if seed & 2 else RIGHT
-    opener = locking.Opener(instance, looks, factors, threads=1)
+    opener = lockers.Opener(instance, looks, factors, threads=1)
     found = opener.open([(0, probed), (seed / 16, enrolled)])
     assert found is None if factors is WRONG else found in (None, SECRET)
     assert opener.hashes <= scheme.budget if scheme.budget else found or factors is WRONG

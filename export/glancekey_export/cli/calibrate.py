@@ -5,11 +5,11 @@ from dataclasses import fields
 from pathlib import Path
 
 from glancekey.cli.common import Result, Runner
-from glancekey.modality import NAMES
-from glancekey_export import calibrate as setup
-from glancekey_export import fiveeyes
-from glancekey_export.fiveeyes import Recipe
-from glancekey_export.zeta import WEIGHTINGS
+from glancekey.pipeline.modality import NAMES
+from glancekey_export.calibrate import calibration as setup
+from glancekey_export.calibrate import fiveeyes
+from glancekey_export.calibrate.fiveeyes import Recipe
+from glancekey_export.calibrate.zeta import WEIGHTINGS
 
 
 def calibrate(parser: argparse.ArgumentParser) -> Runner:

@@ -4,14 +4,13 @@ import os
 from pathlib import Path
 from typing import Any
 
+from glancekey.basics.files import replacing
 from glancekey.cli import common
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
-from glancekey.files import replacing
-from glancekey_export import evaluate as evaluation
-from glancekey_export import findings
-from glancekey_export.fiveeyes import Recipe
-from glancekey_export.report import page, wording
+from glancekey_export.calibrate.fiveeyes import Recipe
+from glancekey_export.evaluate import evaluation
+from glancekey_export.report import findings, page, wording
 
 
 def evaluate(parser: argparse.ArgumentParser) -> Runner:

@@ -6,10 +6,10 @@ import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from glancekey import devices
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
-from glancekey.manifest import COLOURS
+from glancekey.formats.manifest import COLOURS
+from glancekey.runtime import devices
 from glancekey_export.convert import exporter, importer, parity
 
 

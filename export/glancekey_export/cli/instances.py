@@ -7,9 +7,9 @@ from typing import Any
 from glancekey.bundle import BUILT_IN
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
-from glancekey.modality import NAMES
-from glancekey_export import instances as pool
-from glancekey_export.audit import TOLERANCE, Audit
+from glancekey.pipeline.modality import NAMES
+from glancekey_export.instances import pool
+from glancekey_export.instances.audit import TOLERANCE, Audit
 
 
 def _bundle(text: str) -> Path:
@@ -81,7 +81,7 @@ def _audit(args: argparse.Namespace) -> Result:
         raise BadInput(f"there is no folder {args.picture.parent} for the picture")
     audit = pool.audit(args.bundle, args.extractors, **_audit_options(args))
     if args.picture:
-        from glancekey_export.audit_picture import draw
+        from glancekey_export.instances.audit_picture import draw
 
         draw(audit, args.picture)
     return Result(_describe(audit), audit.report())

@@ -99,7 +99,7 @@ def _settings(kind: type[Settings], args: argparse.Namespace) -> Settings:
 
 
 def _train(args: argparse.Namespace) -> list[dict[str, Any]]:
-    from glancekey_export.samples import Samples
+    from glancekey_export.data.crops import Samples
 
     def read(folder: Path) -> Samples:
         return Samples.read(folder, args.modality, aligned=args.aligned)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from glancekey import rewrites
-from glancekey.arrays import Floats
-from glancekey.devices import Device
-from glancekey.graph import Graph, Node
+from glancekey.basics.arrays import Floats
+from glancekey.runtime import rewrites
+from glancekey.runtime.devices import Device
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert import onnx_writer, quantise, ranges, running, simplify
 from glancekey_export.convert.quantise import Quantisation
 

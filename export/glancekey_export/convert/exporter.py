@@ -6,14 +6,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from glancekey import backends, devices, extractor, modality, models
 from glancekey.bundle import BUILT_IN, Bundle
-from glancekey.devices import Device
 from glancekey.errors import BadCapture, DeviceUnavailable, GlancekeyError, ModelError
-from glancekey.extractor import Extractor
-from glancekey.manifest import HUB, Backbone, Manifest
-from glancekey.reading import Embedder
-from glancekey.scheme import Scheme
+from glancekey.formats.manifest import HUB, Backbone, Manifest
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline import extractor, modality
+from glancekey.pipeline.extractor import Extractor
+from glancekey.pipeline.reading import Embedder
+from glancekey.runtime import backends, devices, models
+from glancekey.runtime.devices import Device
 from glancekey_export.convert import parity, vela
 from glancekey_export.convert.conversion import Conversion
 from glancekey_export.convert.parity import Crops, Gate, Parity
@@ -68,9 +69,9 @@ def _judge(device: Device) -> Device:
     """Where the gate runs the model: on the device, or else on its runtime's CPU kernels."""
     if device.runtime == "opencv":
         raise DeviceUnavailable("nothing is exported for OpenCV; it runs the detector only")
-    if not device.vela and devices.absence(device) is None:
+    if not device.vela and backends.absence(device) is None:
         return device
-    return devices.resolve(_STAND_INS[device.runtime])
+    return backends.resolve(_STAND_INS[device.runtime])
 
 
 class _Job:
@@ -94,7 +95,7 @@ class _Job:
         samples = extractor.inputs(self.spec, [view.pixels for view in views])
         with backends.reporting(f"convert model {self.spec.id}"):
             self.conversion = Conversion(source, device, samples)
-        base = devices.resolve(devices.BASE)
+        base = backends.resolve(devices.BASE)
         reference = Extractor.load(manifest, folder, replace(backbone, exports={}), base)
         files = (manifest.path(folder, name) for name in backbone.schemes.values())
         schemes = [Scheme.parse(file.read_bytes()) for file in files]

@@ -6,9 +6,9 @@ import onnx
 from onnx import inliner
 
 from glancekey.errors import BadInput, GlancekeyError, ModelError
-from glancekey.manifest import ExtractorSpec
-from glancekey_export import extractor_folder
+from glancekey.formats.manifest import ExtractorSpec
 from glancekey_export.convert.staging import new_folder
+from glancekey_export.data import extractor_folder
 
 
 def import_extractor(

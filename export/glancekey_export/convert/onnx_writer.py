@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from glancekey.graph import Graph, Node
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert.quantise import Grid, Quantisation
 from glancekey_export.convert.simplify import RESHAPES
 

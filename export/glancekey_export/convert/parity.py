@@ -8,13 +8,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from glancekey.arrays import Floats
+from glancekey.basics.arrays import Floats
 from glancekey.errors import BadInput
-from glancekey.instance import Instance, instance
-from glancekey.modality import Crop, Modality
-from glancekey.reading import Embedder, whiten
-from glancekey.scheme import Scheme
-from glancekey_export import counting, dataset, security
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline.modality import Crop, Modality
+from glancekey.pipeline.reading import Embedder, whiten
+from glancekey.pipeline.symbols import Instance, instance
+from glancekey_export.data import dataset
+from glancekey_export.estimate import counting, strength
 
 MOST_LOST = 0.01  # of the accept rate
 IMAGES = 300
@@ -126,7 +127,7 @@ class Gate:
         )
         cosines, symbols = (old * new).sum(axis=1), instance(scheme, 0).symbols
         rates = self._accept_rates(scheme, after)
-        bits = [security.bits(scheme, security.degrees_of_freedom(side)) for side in (old, new)]
+        bits = [strength.bits(scheme, strength.degrees_of_freedom(side)) for side in (old, new)]
         changed = [symbols(a) != symbols(b) for a, b in zip(old, new, strict=True)]
         return Parity(
             cosine=float(cosines.mean()),

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glancekey import rewrites
-from glancekey.arrays import Floats
-from glancekey.graph import Graph, Node
+from glancekey.basics.arrays import Floats
+from glancekey.runtime import rewrites
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert.ranges import Spread, is_pointwise
 from glancekey_export.convert.simplify import RESHAPES
 

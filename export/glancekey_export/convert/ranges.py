@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glancekey import rewrites
-from glancekey.arrays import Floats
-from glancekey.graph import Graph, Node
+from glancekey.basics.arrays import Floats
+from glancekey.runtime import rewrites
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert import running
 
 _BINS = 2048

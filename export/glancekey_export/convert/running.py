@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import onnxruntime as ort
 
-from glancekey import devices
-from glancekey.arrays import Floats
-from glancekey.graph import Graph
+from glancekey.basics.arrays import Floats
+from glancekey.runtime import devices
+from glancekey.runtime.graph import Graph
 
 
 def session_options() -> ort.SessionOptions:

@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 
-from glancekey import rewrites
 from glancekey.errors import ModelError
-from glancekey.graph import Graph, Node
+from glancekey.runtime import rewrites
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert import running
 
 _OPSET = 21  # the first with 16-bit quantisation

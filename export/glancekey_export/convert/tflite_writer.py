@@ -7,9 +7,9 @@ import numpy as np
 from ai_edge_litert.schema_py_generated import Padding
 from numpy.typing import NDArray
 
-from glancekey import rewrites
 from glancekey.errors import ModelError
-from glancekey.graph import Graph, Node
+from glancekey.runtime import rewrites
+from glancekey.runtime.graph import Graph, Node
 from glancekey_export.convert import simplify
 from glancekey_export.convert.quantise import Grid, Quantisation
 from glancekey_export.convert.tflite_file import TfliteFile

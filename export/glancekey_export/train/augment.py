@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from glancekey.arrays import Pixels
+from glancekey.basics.arrays import Pixels
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch.utils.data import Dataset
 
-from glancekey.arrays import Floats, Pixels
+from glancekey.basics.arrays import Floats, Pixels
 from glancekey.errors import BadInput
-from glancekey.extractor import inputs
-from glancekey.manifest import ExtractorSpec
-from glancekey_export.samples import Samples
+from glancekey.formats.manifest import ExtractorSpec
+from glancekey.pipeline.extractor import inputs
+from glancekey_export.data.crops import Samples
 from glancekey_export.train.cluster import Cluster
 
 VIEWS = 4  # images of each identity in a batch of triplets

@@ -7,13 +7,14 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from glancekey import devices
-from glancekey.arrays import Floats
+from glancekey.basics.arrays import Floats
 from glancekey.bundle import Bundle
 from glancekey.errors import BadInput
-from glancekey.extractor import Extractor
-from glancekey_export import extractor_folder, scores
-from glancekey_export.samples import Samples
+from glancekey.pipeline.extractor import Extractor
+from glancekey.runtime import backends, devices
+from glancekey_export.data import extractor_folder
+from glancekey_export.data.crops import Samples
+from glancekey_export.estimate import scores
 from glancekey_export.train import losses, output
 from glancekey_export.train.augment import FaceAugmentation
 from glancekey_export.train.batches import Batches
@@ -28,7 +29,7 @@ _SCALE = 64
 
 def _teacher(source: str) -> Extractor:
     if (Path(source) / extractor_folder.SPEC).is_file():
-        return Extractor(*extractor_folder.read(Path(source)), devices.resolve(devices.BASE))
+        return Extractor(*extractor_folder.read(Path(source)), backends.resolve(devices.BASE))
     bundle = Bundle.load(source, device=devices.BASE)
     if bundle.manifest.modality.partition("/")[0] != "face":
         raise BadInput(f"the teacher {source} is not a face bundle")

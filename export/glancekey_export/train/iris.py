@@ -8,8 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
-from glancekey import models
-from glancekey_export.samples import Samples
+from glancekey.runtime import models
+from glancekey_export.data.crops import Samples
 from glancekey_export.train import losses, output
 from glancekey_export.train.augment import IrisAugmentation
 from glancekey_export.train.batches import Batches

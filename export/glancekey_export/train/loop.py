@@ -15,8 +15,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
+from glancekey.basics.files import replacing
 from glancekey.errors import BadInput, ModelError
-from glancekey.files import replacing
 from glancekey_export.train.batches import Batches
 from glancekey_export.train.networks import Network
 from glancekey_export.train.recipes import Run

@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from glancekey.errors import BadInput
-from glancekey.manifest import ExtractorSpec
+from glancekey.formats.manifest import ExtractorSpec
 
 WEIGHTS = "trunk.safetensors"
 _DEPTHS = {"resnet18": (2, 2, 2, 2), "resnet50": (3, 4, 6, 3)}

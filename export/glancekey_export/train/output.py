@@ -7,11 +7,12 @@ from typing import Any
 
 import safetensors.torch
 
-from glancekey import devices
-from glancekey.extractor import Extractor
-from glancekey.files import replacing
-from glancekey_export import extractor_folder, scores, trained_on
+from glancekey.basics.files import replacing
+from glancekey.pipeline.extractor import Extractor
+from glancekey.runtime import backends, devices
 from glancekey_export.convert.from_torch import to_onnx
+from glancekey_export.data import extractor_folder, trained_on
+from glancekey_export.estimate import scores
 from glancekey_export.train.networks import WEIGHTS, Network
 from glancekey_export.train.splits import Split
 
@@ -36,7 +37,7 @@ def save(network: Network, folder: Path, data: Split, facts: Report) -> Report:
         file.write(safetensors.torch.save(network.trunk.state_dict()))
     trained_on.write(folder, data.seen)
 
-    extractor = Extractor(spec, folder / extractor_folder.MODEL, devices.resolve(devices.BASE))
+    extractor = Extractor(spec, folder / extractor_folder.MODEL, backends.resolve(devices.BASE))
     features, labels = data.validation.embed(extractor), data.validation.labels
     report = {
         "extractor": spec.id,

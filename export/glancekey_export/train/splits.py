@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from glancekey_export import trained_on
-from glancekey_export.samples import Samples
+from glancekey_export.data import trained_on
+from glancekey_export.data.crops import Samples
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 from cryptography.hazmat.primitives import hashes, hmac
 
-from glancekey import native, search
 from glancekey.errors import GlancekeyError
-from glancekey.instance import Instance
-from glancekey.scheme import Scheme
+from glancekey.formats.scheme import Scheme
+from glancekey.pipeline import kernels, search
+from glancekey.pipeline.symbols import Instance
 
 Work = Callable[[], int]  # hashes for a moment, and says how many it did
 
@@ -43,18 +43,18 @@ class Workload:
         vectors = np.random.default_rng(0).standard_normal((2, scheme.dimensions), np.float32)
         owner, self._stranger = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         symbols = self._instance.symbols(owner)
-        self._lockers = native.lock(self._instance.layout, symbols, _KEY, _KEY, _KEY[:16])
+        self._lockers = kernels.lock(self._instance.layout, symbols, _KEY, _KEY, _KEY[:16])
         self._symbols = self._instance.symbols(self._stranger)
 
     def scan(self, kernel: str) -> int:
-        attempt = native.Attempt(self._lockers, _KEY, kernel=kernel, threads=1)
+        attempt = kernels.Attempt(self._lockers, _KEY, kernel=kernel, threads=1)
         while attempt.hashes < _PEER_HASHES:
             attempt.scan(self._instance.layout, self._symbols)
         return attempt.hashes
 
     def guided(self, kernel: str, threads: int, budget: int) -> int:
         """Scoring the symbols and making the candidates are part of the time."""
-        attempt = native.Attempt(self._lockers, _KEY, kernel=kernel, threads=threads)
+        attempt = kernels.Attempt(self._lockers, _KEY, kernel=kernel, threads=threads)
         search.guided([attempt], [(0, self._instance.probe(self._stranger, kernel))], budget)
         return attempt.hashes
 
@@ -86,12 +86,12 @@ def peer(name: str) -> Work | None:
 def measure(scheme: Scheme, rounds: int) -> dict[str, dict[str, float]]:
     """For each kernel "scan", "guided" and "guided_all_cores"; for each peer, "scan"."""
     load, works = Workload(scheme), dict[str, Work]()
-    for kernel in native.kernels():
+    for kernel in kernels.available():
         # The kernel in use gets a whole refusal's budget; the others would only take longer.
-        budget = 1 << (24 if kernel == native.kernel() else 21)
+        budget = 1 << (24 if kernel == kernels.chosen() else 21)
         works[f"{kernel} scan"] = partial(load.scan, kernel)
         works[f"{kernel} guided"] = partial(load.guided, kernel, 1, budget)
-        works[f"{kernel} guided_all_cores"] = partial(load.guided, kernel, native.cores(), budget)
+        works[f"{kernel} guided_all_cores"] = partial(load.guided, kernel, kernels.cores(), budget)
     works |= {f"{name} scan": work for name in PEERS if (work := peer(name))}
     table: dict[str, dict[str, float]] = {}
     for label, rate in rates(works, rounds).items():

@@ -14,11 +14,11 @@ import numpy as np
 from glancekey.bundle import Bundle
 from glancekey.enroller import Enroller
 from glancekey.errors import GlancekeyError, NoMatch
-from glancekey.factors import Factors, new_stretch
-from glancekey.images import decode
-from glancekey.instance import instance
-from glancekey.locking import Opener, lock
-from glancekey.record import Header
+from glancekey.formats.record import Header
+from glancekey.pipeline.factors import Factors, new_stretch
+from glancekey.pipeline.images import decode
+from glancekey.pipeline.lockers import Opener, lock
+from glancekey.pipeline.symbols import instance
 from glancekey.store import Store
 from glancekey.verifier import Verifier
 

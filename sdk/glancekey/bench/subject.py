@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from glancekey import eyes
-from glancekey.arrays import Pixels
+from glancekey.basics.arrays import Pixels
 
 
 def generated(modality: str, count: int) -> list[bytes]:

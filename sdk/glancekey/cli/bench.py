@@ -2,12 +2,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from glancekey import devices, limits, native
+from glancekey import limits
 from glancekey.bench import hashing, login, subject
 from glancekey.bundle import Bundle
 from glancekey.cli import common
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput, DeviceUnavailable, ModelError
+from glancekey.pipeline import kernels
+from glancekey.runtime import devices
 
 
 def bench(parser: argparse.ArgumentParser) -> Runner:
@@ -30,7 +32,7 @@ def bench(parser: argparse.ArgumentParser) -> Runner:
     def run(args: argparse.Namespace) -> Result:
         if args.rounds < 1:
             raise BadInput("--rounds must be at least 1")
-        report: dict[str, Any] = {"cores": native.cores(), "kernel": native.kernel()}
+        report: dict[str, Any] = {"cores": kernels.cores(), "kernel": kernels.chosen()}
         tables = []
         if args.only != "login":
             scheme = Bundle.load("face", device=devices.BASE).schemes[0]

@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from glancekey import limits
 from glancekey.errors import BadInput
+from glancekey.pipeline.image_files import image_files
 
 if TYPE_CHECKING:
     from glancekey.bundle import Bundle
-    from glancekey.images import Image
+    from glancekey.pipeline.images import Image
     from glancekey.store import Enrolment, Store
-
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
 class Result(NamedTuple):
@@ -136,15 +135,6 @@ def add_images(parser: argparse.ArgumentParser) -> None:
         const="/dev/video0",
         metavar="SOURCE",
         help="take frames from a V4L2 device or a video file (default: /dev/video0)",
-    )
-
-
-def image_files(folder: Path) -> list[Path]:
-    """A folder's images by name, without the files that desktops leave among them."""
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
     )
 
 

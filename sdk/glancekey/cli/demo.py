@@ -13,7 +13,7 @@ from glancekey.cli import common
 from glancekey.cli.common import Result, Runner
 from glancekey.enroller import Enroller
 from glancekey.errors import BadInput, GlancekeyError, NoMatch, WrongKey
-from glancekey.images import Image
+from glancekey.pipeline.images import Image
 from glancekey.store import Store
 from glancekey.vault import Vault
 from glancekey.verifier import Verifier

@@ -11,8 +11,8 @@ from glancekey.cli import common, session
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.session import Session
 from glancekey.enroller import Enroller
-from glancekey.images import Image
 from glancekey.keys import Key
+from glancekey.pipeline.images import Image
 from glancekey.store import Store
 
 

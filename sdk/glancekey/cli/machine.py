@@ -6,11 +6,13 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-from glancekey import __version__, backends, native
-from glancekey import devices as profiles
+from glancekey import __version__
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.models import listing
-from glancekey.models import FACE
+from glancekey.pipeline import kernels
+from glancekey.runtime import backends
+from glancekey.runtime import devices as profiles
+from glancekey.runtime.models import FACE
 
 
 def devices(parser: argparse.ArgumentParser) -> Runner:
@@ -41,21 +43,21 @@ def _processor() -> Result:
         "version": __version__,
         "python": platform.python_version(),
         "machine": platform.machine(),
-        "cores": native.cores(),
-        "kernel": native.kernel(),
-        "kernels": native.kernels(),
+        "cores": kernels.cores(),
+        "kernel": kernels.chosen(),
+        "kernels": kernels.available(),
     }
     text = (
         "glancekey {version} on Python {python}, {machine}, {cores} cores\n"
         "SIMD kernel: {kernel} (this CPU runs {})"
     )
-    return Result(text.format(", ".join(native.kernels()), **data), data)
+    return Result(text.format(", ".join(kernels.available()), **data), data)
 
 
 def _runtimes() -> Result:
     distributions = metadata.packages_distributions()
     lines, found = ["runtimes"], {}
-    for name, runtime in backends.RUNTIMES.items():
+    for name, runtime in profiles.RUNTIMES.items():
         owners = distributions.get(backends.package(name) or "", [])
         found[name] = ", ".join(f"{owner} {metadata.version(owner)}" for owner in owners) or None
         state = found[name] or f"not installed (pip install {runtime.requirement})"
@@ -66,7 +68,7 @@ def _runtimes() -> Result:
 def _devices(own: list[str]) -> Result:
     lines, entries = ["devices, best first"], []
     for device in profiles.ranked([*profiles.names(), *own]):
-        absence = profiles.absence(device)
+        absence = backends.absence(device)
         route = f"{device.runtime} {device.accelerator} {device.precision}"
         state = f"absent: {absence}" if absence else "present"
         lines.append(f"  {device.name:<15} {route:<25} {state}")

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterable
 from pathlib import Path
 
-from glancekey import backends, download, folders
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
-from glancekey.models import FACE, PUBLISHED, prepared
+from glancekey.runtime import backends, download, folders
+from glancekey.runtime.models import FACE, PUBLISHED, prepared
 
 
 def models(parser: argparse.ArgumentParser) -> Runner:

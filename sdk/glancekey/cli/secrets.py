@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from glancekey import limits, text, vault
+from glancekey import limits, vault
+from glancekey.basics import text
 from glancekey.cli import common, session
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.session import Session

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from glancekey import lockout, text
+from glancekey.basics import text
 from glancekey.bundle import Bundle
 from glancekey.camera import Camera
 from glancekey.cancel import Cancel
@@ -27,7 +27,7 @@ from glancekey.errors import (
     UnknownSecret,
 )
 from glancekey.keys import Key
-from glancekey.store import Store
+from glancekey.store import Store, lockout
 from glancekey.vault import Vault
 from glancekey.verifier import Verifier
 

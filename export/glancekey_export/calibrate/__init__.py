@@ -1,0 +1,1 @@
+"""From a folder of people to a bundle. `calibration` drives the other modules."""

@@ -1,0 +1,1 @@
+"""What the tools read: folders of people, and extractors on their way to a bundle."""

@@ -1,0 +1,1 @@
+"""Estimates of bits, scores and search work, from readings alone."""

@@ -1,0 +1,1 @@
+"""A bundle's trained instances: listing, auditing and adding them."""

@@ -1,0 +1,1 @@
+"""The stored bytes, as docs/format.md specifies them."""

@@ -1,0 +1,52 @@
+"""The iris, in a near-infrared image of one eye.
+
+boundaries -> strip -> occlusion -> texture make a crop, quality refuses one, and rotation lines
+several up. Stored records depend on every number in this package: a change needs a new id.
+"""
+
+import math
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from glancekey.basics.arrays import Pixels
+from glancekey.pipeline.modality import Crop, Pose
+from glancekey.pipeline.modality.iris import (
+    boundaries,
+    occlusion,
+    quality,
+    rotation,
+    strip,
+    texture,
+)
+
+# Half a step costs 2% of the cosine near upright, where most probes are, and 4% at the ends.
+_TURNS = (1, 2, 3, 4.25, 5.5, 7, 8.5, 10)
+
+
+class Iris:
+    id = "iris/1"
+    fewest_frames = 3
+    enough_frames = 5
+    poses: Sequence[Pose] = (
+        Pose(0, 0),
+        *(Pose(sign * turn, 1.5 * math.log2(1 + turn)) for turn in _TURNS for sign in (1, -1)),
+    )
+
+    def crop(self, image: Pixels) -> Crop:
+        grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        eye = quality.first_eye(boundaries.candidates(np.asarray(grey, np.uint8)))
+        shades = strip.unwrap(eye)
+        visible = occlusion.visibility(shades)
+        details = texture.detail(shades, visible)
+        weight = quality.weigh(eye, visible, details)
+        return Crop(texture.to_pixels(texture.level(details, visible)), weight)
+
+    def views(
+        self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
+    ) -> list[Crop]:
+        """One crop: the frames are averaged here, so a pose costs a single embedding."""
+        textures = np.stack([texture.from_pixels(crop.pixels) for crop in crops])
+        weights = np.array([crop.weight for crop in crops], np.float32)
+        return [Crop(texture.to_pixels(rotation.fuse(textures, weights, degrees)))]

@@ -1,0 +1,1 @@
+"""Running models: device profiles, inference runtimes, and the published model files."""

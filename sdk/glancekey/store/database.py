@@ -1,0 +1,114 @@
+"""The store's SQLite file: private from its first byte, and changed only in whole transactions."""
+
+import os
+import sqlite3
+import stat
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from glancekey import limits
+from glancekey.basics.files import sync_folder
+from glancekey.errors import DamagedRecord, StoreError
+
+FILE_NAME = "glancekey.db"
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"GKST")
+_BUSY_SECONDS = 30
+_TABLES = (
+    "CREATE TABLE schemes (id BLOB PRIMARY KEY, data BLOB NOT NULL)",
+    "CREATE TABLE records (slot INTEGER PRIMARY KEY, user TEXT UNIQUE NOT NULL,"
+    " data BLOB NOT NULL)",
+    "CREATE TABLE instances (user TEXT, number INTEGER, extractor TEXT NOT NULL,"
+    " modality TEXT NOT NULL, profile TEXT NOT NULL, PRIMARY KEY (user, number)) WITHOUT ROWID",
+    "CREATE TABLE secrets (user TEXT, name TEXT, data BLOB NOT NULL, PRIMARY KEY (user, name))",
+)
+_ALWAYS = ("PRAGMA cell_size_check = ON", "PRAGMA temp_store = MEMORY")
+_FOR_WRITING = (
+    "PRAGMA journal_mode = DELETE",  # a write-ahead log would keep old pages
+    "PRAGMA secure_delete = ON",  # a revoked record leaves the file
+    "PRAGMA synchronous = EXTRA",  # a key handed out survives a power cut
+)
+_DAMAGE = (
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_ERROR,
+    sqlite3.SQLITE_TOOBIG,
+    sqlite3.SQLITE_CONSTRAINT,
+)
+
+
+class Database:
+    """Each transaction has its own connection, so threads and processes can share this."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        try:
+            self._create_privately(folder)
+        except OSError as error:
+            raise StoreError(f"cannot open the store in {folder}: {error.strerror}") from None
+        with self.transaction() as db:
+            ready = self._is_ready(db)
+        if not ready:
+            with self.transaction(write=True) as db:
+                if not self._is_ready(db):
+                    for table in _TABLES:
+                        db.execute(table)
+                    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _create_privately(self, folder: Path) -> None:
+        missing = [path for path in (folder, *folder.parents) if not path.exists()]
+        for path in reversed(missing):
+            path.mkdir(mode=0o700, exist_ok=True)
+            sync_folder(path.parent)
+        status = folder.stat()
+        if status.st_mode & 0o077:
+            ours = all(entry.name.startswith(FILE_NAME) for entry in folder.iterdir())
+            if ours and status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
+                folder.chmod(0o700)
+            elif status.st_mode & stat.S_IWOTH:
+                raise StoreError(f"anyone can write to {folder}; give the store its own folder")
+        # Not open(): closing any descriptor of the file would drop this process's SQLite locks.
+        try:
+            os.mknod(self.path, stat.S_IFREG | 0o600)
+        except FileExistsError:
+            if self.path.stat().st_mode & 0o077:
+                self.path.chmod(0o600)
+
+    def _is_ready(self, db: sqlite3.Connection) -> bool:
+        (application,) = db.execute("PRAGMA application_id").fetchone()
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        query = "SELECT sql FROM sqlite_master WHERE name NOT GLOB 'sqlite_*'"
+        tables = {sql for (sql,) in db.execute(query)}
+        if not (application or version or tables):
+            return False
+        if application != _APPLICATION_ID:
+            raise StoreError(f"{self.path} is not a glancekey store")
+        if version != FORMAT:
+            raise StoreError(f"{self.path} has format {version}, not {FORMAT}; upgrade glancekey")
+        # A view or a trigger could run for ever, or keep a copy of a revoked record.
+        if tables != set(_TABLES):
+            raise self._damaged()
+        return True
+
+    def _damaged(self) -> DamagedRecord:
+        return DamagedRecord(f"{self.path} is damaged; restore it from a backup")
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        """Closing a connection rolls back whatever it has not committed."""
+        try:
+            uri = f"{self.path.as_uri()}?mode=rw"
+            with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as db:
+                db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.SCHEME_BYTES + 1024)
+                for pragma in _ALWAYS + _FOR_WRITING if write else _ALWAYS:
+                    db.execute(pragma)
+                db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield db
+                db.execute("COMMIT")
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            # Text that does not decode comes without a code.
+            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
+                raise self._damaged() from error
+            raise StoreError(f"cannot use {self.path}: {error}; nothing was lost") from None

@@ -1,0 +1,191 @@
+"""What a transaction can ask of the store, and do to it."""
+
+import sqlite3
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from glancekey import limits
+from glancekey.basics.files import sha256
+from glancekey.errors import AlreadyEnrolled, DamagedRecord, UnknownUser, WrongKey
+from glancekey.formats import record as records
+from glancekey.formats.record import Head, Record
+from glancekey.keys import Key
+
+if TYPE_CHECKING:
+    from glancekey.formats.scheme import Scheme
+
+Part = TypeVar("Part", Head, Record)
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """What anyone who can read the store can tell about a user."""
+
+    user: str
+    modality: str
+    profile: str
+    instance: int
+    extractor: str
+    secrets: tuple[str, ...]
+    damaged: bool = False  # if so, the fields below are false or zero where they are unknown
+    has_pin: bool = False
+    has_device_secret: bool = False
+    has_recovery_code: bool = False
+    looks: int = 0
+    record_bytes: int = 0
+
+
+class Transaction:
+    """The store's queries. Casts keep a damaged column from coming back as another type."""
+
+    def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
+        self.db = db
+        self.folder = folder
+
+    def users(self) -> list[str]:
+        query = (
+            "SELECT CAST(user AS TEXT) FROM records UNION SELECT CAST(user AS TEXT) FROM secrets"
+        )
+        return sorted(user for (user,) in self.db.execute(query) if user and self.has(user))
+
+    def has(self, user: str) -> bool:
+        """Secrets count too: if their record is lost, a new enrolment must not bury them."""
+        query = (
+            "SELECT 1 FROM records WHERE user = :user"
+            " UNION ALL SELECT 1 FROM secrets WHERE user = :user LIMIT 1"
+        )
+        return bool(self.db.execute(query, {"user": user}).fetchone())
+
+    def require_user(self, user: str) -> None:
+        if not self.has(user):
+            raise UnknownUser(f"{user} is not enrolled in this store")
+
+    def require_no_user(self, user: str) -> None:
+        if self.has(user):
+            raise AlreadyEnrolled(f"{user} is already enrolled; rotate or revoke that enrolment")
+
+    def _row(self, table: str, **keys: str | bytes) -> int | None:
+        match = "".join(f" AND {column} = :{column}" for column in keys)
+        query = f"SELECT rowid FROM {table} WHERE typeof(data) = 'blob'{match}"
+        (row,) = self.db.execute(query, keys).fetchone() or (None,)
+        return row if isinstance(row, int) else None  # a damaged index can give anything
+
+    def blob(self, table: str, most_bytes: int, **keys: str | bytes) -> bytes:
+        """The start of a row's data, read without the rest. Empty if there is no such row."""
+        if (row := self._row(table, **keys)) is None:
+            return b""
+        with self.db.blobopen(table, "data", row, readonly=True) as blob:
+            return blob.read(most_bytes)
+
+    def _read(self, user: str, parse: Callable[[bytes], Part], size: int, advice: str) -> Part:
+        self.require_user(user)
+        try:
+            part = parse(self.blob("records", size, user=user))
+            if part.header.user != user:
+                raise DamagedRecord("the record belongs to another user")
+        except DamagedRecord as error:
+            raise DamagedRecord(
+                f"{user}: {error}; {advice}restore the store from a backup, "
+                "or revoke and enrol again"
+            ) from None
+        return part
+
+    def head(self, user: str) -> Head:
+        return self._read(user, Head.parse, records.LARGEST_HEAD, "")
+
+    def record(self, user: str) -> Record:
+        head = self.head(user)
+        advice = "use the recovery code and change the PIN, " if head.recovery else ""
+        return self._read(user, Record.parse, head.record_bytes + 1, advice)
+
+    def require_key(self, user: str, key: Key) -> Head:
+        """The head of the user's record, if `key` is its key."""
+        head = self.head(user)
+        if not isinstance(key, Key) or not head.is_signed_by(key):
+            raise WrongKey(f"this is not the current key of {user}; verify to get that one")
+        return head
+
+    def slot(self, user: str) -> tuple[int, bytes]:
+        """Where the user's failures are counted, and the MAC of the record that they are for."""
+        mac = self.head(user).mac
+        return self._row("records", user=user) or 0, mac
+
+    def scheme(self, record: Head | Record, known: Sequence["Scheme"] = ()) -> "Scheme":
+        """The record's scheme: one of `known` if it is there, or else the store's own copy."""
+        from glancekey.formats.scheme import Scheme
+
+        wanted = record.header.scheme
+        scheme = next((scheme for scheme in known if scheme.id == wanted), None)
+        if scheme is None:
+            data = self.blob("schemes", limits.SCHEME_BYTES, id=wanted)
+            if sha256(data) != wanted:
+                raise DamagedRecord(
+                    f"the store's copy of the scheme of {record.header.user} is missing or "
+                    "damaged; load the bundle and profile that the enrolment was made with"
+                )
+            scheme = Scheme.parse(data, DamagedRecord)
+        if scheme.lockers != record.lockers:
+            raise DamagedRecord(f"the record of {record.header.user} does not fit its scheme")
+        return scheme
+
+    def instances(self, user: str) -> list[tuple[int, str, str, str]]:
+        """Number, extractor, modality and profile of every instance that the user has had."""
+        query = (
+            "SELECT number, CAST(extractor AS TEXT), CAST(modality AS TEXT), CAST(profile AS TEXT)"
+            " FROM instances WHERE user = ? AND typeof(number) = 'integer'"
+            " AND number BETWEEN 0 AND 0xFFFFFFFE ORDER BY number"
+        )
+        return [row for row in self.db.execute(query, (user,)) if None not in row]
+
+    def enrolment(self, user: str) -> Enrolment:
+        self.require_user(user)
+        number, extractor, modality, profile = (self.instances(user) or [(0, "", "", "")])[-1]
+        names = tuple(self.secret_names(user))
+        known = Enrolment(user, modality, profile, number, extractor, names, damaged=True)
+        with suppress(DamagedRecord):
+            head = self.head(user)
+            known = replace(
+                known,
+                has_pin=head.header.stretch is not None,
+                has_device_secret=head.header.has_device_secret,
+                has_recovery_code=bool(head.recovery),
+                looks=head.looks,
+                record_bytes=head.record_bytes,
+            )
+            self.record(user)
+            known = replace(known, damaged=False)
+        return known
+
+    def add(self, record: Record, scheme: "Scheme") -> None:
+        """Store a new enrolment, in place of any old one. Its instance is never given again."""
+        header = record.header
+        if any(number >= header.instance for number, *_ in self.instances(header.user)):
+            raise AlreadyEnrolled(f"{header.user} was enrolled again meanwhile; start over")
+        self.db.execute(
+            "INSERT INTO schemes VALUES (?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET data = excluded.data WHERE data != excluded.data",
+            (scheme.id, scheme.encode()),
+        )
+        self.db.execute(
+            "INSERT INTO instances VALUES (?, ?, ?, ?, ?)",
+            (header.user, header.instance, scheme.extractor, scheme.modality, scheme.profile),
+        )
+        self.put(record)
+
+    def put(self, record: Record) -> None:
+        self.db.execute(
+            "INSERT INTO records (user, data) VALUES (?, ?)"
+            " ON CONFLICT (user) DO UPDATE SET data = excluded.data",
+            (record.header.user, record.encode()),
+        )
+
+    def remove(self, user: str) -> None:
+        for table in ("records", "secrets"):
+            self.db.execute(f"DELETE FROM {table} WHERE user = ?", (user,))
+
+    def secret_names(self, user: str) -> list[str]:
+        query = "SELECT CAST(name AS TEXT) FROM secrets WHERE user = ? ORDER BY name"
+        return [str(name) for (name,) in self.db.execute(query, (user,))]
