@@ -65,6 +65,7 @@ def short_curves():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(curves, "_RUNGS", [(8, 16), (8, 64), (8, 128)])
         patch.setattr(findings, "_SIZES", (32, 60, 150))
+        patch.setattr("glancekey_export.estimate.strength.FEWEST_PEOPLE", 12)
         yield
 
 

@@ -81,9 +81,7 @@ def test_useless_starts_multiply_the_work():
 
 def test_the_predicted_scan_is_the_real_one():
     random = np.random.default_rng(4)
-    subsets = np.array([random.choice(64, 30, replace=False) for _ in range(500)], np.uint16)
-    signs = {"codebook": np.ones((1, 1), np.float32), "frames": 0, "variants": 0, "lockers": 500}
-    instance, key = Instance(replace(scheme(), **signs, subsets=subsets), 0), bytes(32)
+    instance, key = Instance(sign_scheme(30), 0), bytes(32)
     both, real = [readings(cosine, random) for cosine in np.linspace(0.6, 0.99, 37)], []
     for enrolled, reading in both:
         lockers = kernels.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
@@ -123,10 +121,65 @@ def test_copied_and_constant_bits_add_no_entropy():
         enttest.SubsetTest(bits[:2])
 
 
-def test_degrees_of_freedom_are_those_of_the_pairs():
+def crowd(count, mean_cosine=0.0, seed=6, dimensions=64):
+    """Readings of strangers who are all alike to the same degree."""
+    shared, *own = unit(np.random.default_rng(seed).standard_normal((count + 1, dimensions)))
+    return unit(math.sqrt(mean_cosine) * shared + math.sqrt(1 - mean_cosine) * np.array(own))
+
+
+def sign_scheme(size=40, lockers=500):
+    random = np.random.default_rng(4)
+    subsets = np.array([random.choice(64, size, replace=False) for _ in range(lockers)], np.uint16)
+    signs = {"codebook": np.ones((1, 1), np.float32), "frames": 0, "variants": 0}
+    return replace(scheme(), **signs, lockers=lockers, subsets=subsets)
+
+
+def test_degrees_of_freedom_are_those_of_the_pairs_when_strangers_are_unalike():
     vectors = unit(np.random.default_rng(6).standard_normal((90, 64)) * np.linspace(0.2, 1, 64))
     cosines = (vectors @ vectors.T)[np.triu_indices(90, 1)]
-    assert strength.degrees_of_freedom(vectors) == pytest.approx(1 / cosines.var(), rel=1e-4)
+    assert strength.mean_cosine(vectors) == pytest.approx(cosines.mean(), abs=1e-6)
+    assert strength.degrees_of_freedom(vectors) == pytest.approx(1 / cosines.var(), rel=0.02)
+
+
+def test_degrees_of_freedom_match_a_sum_over_every_four_people():
+    vectors = crowd(7, 0.3).astype(np.float64)
+    fours = itertools.permutations(vectors, 4)
+    spread = np.mean([((a - b) @ (c - d)) ** 2 / 4 for a, b, c, d in fours])
+    mean = np.mean([a @ b for a, b in itertools.combinations(vectors, 2)])
+    assert strength.degrees_of_freedom(vectors) == pytest.approx((1 - mean) ** 4 / spread)
+
+
+@pytest.mark.parametrize("make", [scheme, sign_scheme])
+def test_bits_fall_as_strangers_grow_alike_and_stay_under_the_attack_work(make):
+    made, figures = make(), []
+    for mean_cosine in (0, 0.1, 0.3, 0.5, 0.7):
+        people = crowd(120, mean_cosine)
+        figures.append(strength.strength(made, people).bits)
+        pairs = [Pair(one, unit(people[40:].mean(axis=0))[None]) for one in people[:40]]
+        work = search_cost.search_work(Instance(replace(made, sharpness=1), 0), pairs, [0])
+        assert figures[-1] < np.median(work) + 1
+    assert figures == sorted(figures, reverse=True)
+    assert figures[-1] < 0.15 * figures[0]
+
+
+@pytest.mark.parametrize("make", [scheme, sign_scheme])
+@pytest.mark.parametrize("mean_cosine", [0.999, 1])
+def test_people_who_all_read_the_same_have_no_bits(make, mean_cosine):
+    assert strength.strength(make(), crowd(40, mean_cosine)).interval[1] < 0.01
+
+
+@pytest.mark.parametrize("make", [scheme, sign_scheme])
+def test_too_few_people_give_no_figure(make):
+    assert strength.strength(make(), crowd(strength.FEWEST_PEOPLE - 1)) is None
+    assert strength.strength(make(), crowd(strength.FEWEST_PEOPLE)).bits > 0
+
+
+def test_the_cap_does_not_narrow_an_interval_to_nothing():
+    made = scheme()
+    found = [strength.strength(made, crowd(20, seed=seed)) for seed in range(40)]
+    nominal = strength.nominal_bits(made)
+    assert any(bits == nominal for bits, _ in found)
+    assert all(low < 0.95 * bits and bits <= high <= nominal for bits, (low, high) in found)
 
 
 def test_the_interval_of_the_bits_covers_the_truth():

@@ -34,7 +34,7 @@ LOCKERS = {"face": 17_600, "iris": 66_000}  # records of 317 KB and 1.19 MB
 _FOLDS = 5
 _PEOPLE_A_FEATURE = 5  # with more, a whitening needs no caution
 _FEWEST_PEOPLE = 10
-_FEWEST_FOR_SIGNS = 40
+_FEWEST_FOR_SIGNS = 4 * strength.FEWEST_PEOPLE  # a quarter of them are set aside
 _FEWEST_LOCKERS = 64
 _HEADROOM = 1.02  # another sample of people may show a little less freedom than this one
 
@@ -194,7 +194,8 @@ def _fit_signs(
     white = replace(base, mean=mean, matrix=matrix[: base.dimensions], profile=profile)
     setup = fiveeyes.Setup(white, seen, sample.modality.enough_frames, recipe.signs)
     scheme, readings = setup.scheme(recipe), setup.readings(unseen)
-    bits = strength.strength(scheme, readings).bits
+    estimate = strength.strength(scheme, readings)
+    bits = estimate.bits if estimate else 0.0
     if bits < shapes.FEWEST_BITS:
         raise BadInput(
             f"the weakest subset of {profile} has {bits:.0f} bits, and {shapes.FEWEST_BITS} "

@@ -11,6 +11,9 @@ from glancekey.errors import BadInput
 from glancekey.formats.manifest import COLOURS
 from glancekey.runtime import devices
 from glancekey_export.convert import exporter, importer, parity
+from glancekey_export.estimate.strength import FEWEST_PEOPLE
+
+_NO_BITS = f"no estimate of bits (that takes {FEWEST_PEOPLE} people)"
 
 
 def export(parser: argparse.ArgumentParser) -> Runner:
@@ -84,7 +87,7 @@ def _describe(report: exporter.Report, device: devices.Device) -> list[str]:
             f"  {profile}: cosine {figures['cosine']:.4f}, "
             f"{figures['symbols_changed']:.1%} of symbols changed, "
             f"accept rate {rates[0]:.1%} -> {rates[1]:.1%} in {figures['attempts']} attempts, "
-            f"bits {bits[0]:.1f} -> {bits[1]:.1f}"
+            + (f"bits {bits[0]:.1f} -> {bits[1]:.1f}" if bits else _NO_BITS)
         )
     return lines
 

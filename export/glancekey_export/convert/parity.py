@@ -70,7 +70,7 @@ class Parity(NamedTuple):
     symbols_changed: float
     accept_rate: tuple[float, float]
     same_image_accept_rate: tuple[float, float]
-    bits: tuple[float, float]
+    bits: tuple[float, float] | None  # None if the people are too few
     attempts: int
 
     @property
@@ -127,7 +127,7 @@ class Gate:
         )
         cosines, symbols = (old * new).sum(axis=1), instance(scheme, 0).symbols
         rates = self._accept_rates(scheme, after)
-        bits = [strength.bits(scheme, strength.degrees_of_freedom(side)) for side in (old, new)]
+        was, now = (strength.strength(scheme, side) for side in (old, new))
         changed = [symbols(a) != symbols(b) for a, b in zip(old, new, strict=True)]
         return Parity(
             cosine=float(cosines.mean()),
@@ -135,7 +135,7 @@ class Gate:
             symbols_changed=float(np.mean(changed)),
             accept_rate=(before[0], rates[0]),
             same_image_accept_rate=(before[1], rates[1]),
-            bits=(bits[0], bits[1]),
+            bits=(was.bits, now.bits) if was and now else None,
             attempts=len(self._probes),
         )
 

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from glancekey.basics.arrays import Floats
+from glancekey.basics.arrays import Floats, Indices
 from glancekey.formats.scheme import Scheme
 from glancekey_export.estimate import codebook
 from glancekey_export.estimate.enttest import SubsetTest
 
+FEWEST_PEOPLE = 20  # even their figure is only good to about a fifth either way
 _GROUPS = 20
 _RESAMPLES = 2000
 
@@ -21,17 +22,46 @@ class Strength(NamedTuple):
     interval: tuple[float, float]  # 95%, for another sample of people
 
 
-def degrees_of_freedom(readings: Floats) -> float:
-    """1 / variance of the cosines between unit readings of different people, one each.
+def mean_cosine(readings: Floats) -> float:
+    """How alike strangers are, from one unit reading of each."""
+    vectors, count = readings.astype(np.float64), len(readings)
+    pairs = np.square(vectors.sum(axis=0)).sum() - np.square(vectors).sum()
+    return float(pairs / (count * (count - 1)))
 
-    The sums over pairs come from the readings' own moments, so the cost is linear in people.
+
+def _unknown_share(readings: Floats) -> float:
+    """The share of a locker's bits that is left to someone who knows the people's mean reading.
+
+    At a mean cosine m, that reading has cosine sqrt(m) with each person's. To first order, the
+    chance that two people's symbols collide then costs up to 2m of the bits, whatever the
+    alphabet. (1 - m)^2 starts so, and ends at nothing when everyone reads alike.
     """
-    vectors = readings.astype(np.float64)
-    count = len(vectors)
-    pairs = count * (count - 1)
-    mean = (np.square(vectors.sum(axis=0)).sum() - count) / pairs
-    mean_square = (np.square(vectors.T @ vectors).sum() - count) / pairs
-    return float(1 / max(mean_square - mean**2, 1e-9))
+    return (1 - float(np.clip(mean_cosine(readings), 0, 1))) ** 2
+
+
+def _spread(readings: Floats) -> float:
+    """The variance of the cosines between people once their mean reading is taken away.
+
+    This is the unbiased estimate of the trace of the squared covariance. Its sums over pairs come
+    from the readings' own moments, so the cost is linear in people.
+    """
+    vectors, count = readings.astype(np.float64), len(readings)
+    own = np.square(vectors).sum(axis=1)
+    with_others = vectors @ vectors.sum(axis=0) - own
+    squares = np.square(vectors.T @ vectors).sum() - np.square(own).sum()
+    squares -= 2 * np.square(with_others).sum() / (count - 2)
+    squares += with_others.sum() ** 2 / ((count - 1) * (count - 2))
+    return float(squares / (count * (count - 3)))
+
+
+def degrees_of_freedom(readings: Floats) -> float:
+    """How many independent values tell people apart, from one unit reading each of four or more.
+
+    These are the directions in which they differ from their mean, less the share that the mean
+    gives away. With a mean cosine of zero it is 1 / variance of the cosines.
+    """
+    directions = (1 - mean_cosine(readings)) ** 2 / max(_spread(readings), 1e-12)
+    return max(directions * _unknown_share(readings), 1e-9)
 
 
 def nominal_bits(scheme: Scheme) -> float:
@@ -43,22 +73,40 @@ def bits(scheme: Scheme, freedom: float) -> float:
     return nominal_bits(scheme) * min(1.0, freedom / scheme.dimensions)
 
 
-def strength(scheme: Scheme, readings: Floats) -> Strength:
-    """The bits of the weakest locker, from one reading each of people unseen by calibration."""
+def subset_bits(readings: Floats, subsets: Indices) -> NDArray[np.float64]:
+    """The bits of each subset of sign bits: EntTest's, less what the mean reading gives away.
+    EntTest alone rates strangers higher the more evenly alike they are."""
+    return SubsetTest(readings < 0)(subsets) * _unknown_share(readings)
+
+
+def strength(scheme: Scheme, readings: Floats) -> Strength | None:
+    """The bits of the weakest locker, from one reading each of people unseen by calibration.
+    Fewer than FEWEST_PEOPLE give no figure."""
+    if len(readings) < FEWEST_PEOPLE:
+        return None
+    nominal = nominal_bits(scheme)
     if scheme.subsets is None:
-        return _jackknife(lambda some: bits(scheme, degrees_of_freedom(some)), readings)
-    weakest = scheme.subsets[SubsetTest(readings < 0)(scheme.subsets).argmin()]
+        each = nominal / scheme.dimensions
+        return _jackknife(lambda some: each * degrees_of_freedom(some), readings, nominal)
+    weakest = scheme.subsets[subset_bits(readings, scheme.subsets).argmin()]
     whole = np.arange(scheme.size, dtype=np.uint16)[None]
-    return _jackknife(lambda some: SubsetTest(some < 0)(whole)[0], readings[:, weakest])
+
+    def of_weakest(some: Floats) -> float:
+        return float(SubsetTest(some[:, weakest] < 0)(whole)[0] * _unknown_share(some))
+
+    return _jackknife(of_weakest, readings, nominal)
 
 
-def _jackknife(measure: Callable[[Floats], float], people: Floats) -> Strength:
-    """Groups of people are left out in turn. A bootstrap would pair a person with their copy."""
+def _jackknife(measure: Callable[[Floats], float], people: Floats, cap: float) -> Strength:
+    """Groups of people are left out in turn. A bootstrap would pair a person with their copy.
+
+    The margin is taken before the cap, which would hide the spread of a lucky sample.
+    """
     groups = min(_GROUPS, len(people))
     numbers = np.arange(len(people)) % groups
     without = [measure(people[numbers != group]) for group in range(groups)]
-    value, margin = float(measure(people)), 2.1 * math.sqrt((groups - 1) * np.var(without))
-    return Strength(value, (max(0.0, value - margin), value + margin))
+    value, margin = min(measure(people), cap), 2.1 * math.sqrt((groups - 1) * np.var(without))
+    return Strength(value, (max(0.0, value - margin), min(value + margin, cap)))
 
 
 def resampled(people: int, measure: Callable[[NDArray[np.int64]], float]) -> tuple[float, float]:

@@ -17,8 +17,7 @@ from glancekey_export import curves
 from glancekey_export.calibrate.calibration import embed_people
 from glancekey_export.calibrate.fiveeyes import Recipe, Setup
 from glancekey_export.data import dataset
-from glancekey_export.estimate import search_cost
-from glancekey_export.estimate.enttest import SubsetTest
+from glancekey_export.estimate import search_cost, strength
 from glancekey_export.evaluate import attacks, evaluation
 from glancekey_export.evaluate.trials import Attempts, Study, spread
 
@@ -39,7 +38,11 @@ def gather(
     subsets: int = Recipe.subsets,
 ) -> dict[str, Any]:
     """`evaluate`'s figures, and the counted ones. The paper's method gets `subsets` lockers and
-    takes its statistics from `calibration`, or else from the very people that it is tested on."""
+    takes its statistics from `calibration`, or else from the very people that it is tested on.
+
+    Where the people are too few for an estimate of bits, nothing that rests on one is counted:
+    `methods`, `paper` and `subset_entropy` are None.
+    """
     evaluation.require_searches(impostors)
     recipe = Recipe(subsets)
     if calibration:
@@ -48,20 +51,31 @@ def gather(
     if scheme.subsets is not None:
         base = Bundle.load(bundle.folder, "default", bundle.device).schemes[0]
     study = Study(bundle.reader(scheme), folder, enroll, probe)
-    people = (
-        embed_people(bundle.reader(scheme).embedder, calibration)
-        if calibration
-        else study.single_images()
-    )
-    setup = Setup(base, people, enroll)
-    attempts = study.attempts(scheme)
-    methods, entropies = _methods(study, base, setup, recipe)
-    if scheme.subsets is not None:
-        entropies["profile"] = _entropies(SubsetTest(study.population(scheme) < 0)(scheme.subsets))
+    attempts, readings = study.attempts(scheme), study.population(scheme)
+    found = evaluation.headline(bundle, study, impostors)
+    methods, paper, entropies = None, None, None
+    if found["bits"] is not None:
+        people = (
+            embed_people(bundle.reader(scheme).embedder, calibration)
+            if calibration
+            else study.single_images()
+        )
+        setup = Setup(base, people, enroll)
+        methods, entropies = _methods(study, base, setup, recipe)
+        if scheme.subsets is not None:
+            entropies["profile"] = _entropies(strength.subset_bits(readings, scheme.subsets))
+        paper = {
+            "subsets": recipe.subsets,
+            "size": recipe.size,
+            "statistics_from": "calibration" if calibration else "evaluated",
+            "statistics_people": len(people),
+            **setup.figures(recipe),
+        }
     return {
-        **evaluation.headline(bundle, study, impostors),
+        **found,
         "version": __version__,
         "folder": "/".join(folder.resolve().parts[-2:]),  # a report is shared; a home is not
+        "mean_cosine": strength.mean_cosine(readings),
         "attack_work": attacks.attack_work(study, scheme),
         "cosines": _cosines(attempts),
         "counted": {
@@ -73,13 +87,7 @@ def gather(
             "frames": _frames(study, scheme),
             "budget": _budgets(curves.work(study, scheme, attempts), attempts.total),
         },
-        "paper": {
-            "subsets": recipe.subsets,
-            "size": recipe.size,
-            "statistics_from": "calibration" if calibration else "evaluated",
-            "statistics_people": len(people),
-            **setup.figures(recipe),
-        },
+        "paper": paper,
         "subset_entropy": entropies,
     }
 
@@ -88,13 +96,13 @@ def _methods(
     study: Study, base: Scheme, setup: Setup, recipe: Recipe
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Each method's curve, and the entropies of the paper's subsets at the recipe's size."""
-    test, entropies = SubsetTest(study.population(setup.bits) < 0), {}
+    readings, entropies = study.population(setup.bits), {}
 
     def ladder(name: str, made: Recipe) -> Iterator[tuple[float, Scheme]]:
         for size in _SIZES:
             scheme = setup.scheme(replace(made, size=size))
             assert scheme.subsets is not None
-            bits = test(scheme.subsets)
+            bits = strength.subset_bits(readings, scheme.subsets)
             if size == recipe.size:
                 entropies[name] = _entropies(bits)
             yield float(bits.min()), scheme
@@ -103,7 +111,7 @@ def _methods(
     for name, made in (("uniform", replace(recipe, zeta=0.0, drop=0.0)), ("zeta", recipe)):
         points[name] = curves.against_bits(study, attempts, ladder(name, made), base.budget)
         if name not in entropies:  # the curve ended before that size
-            entropies[name] = _entropies(test(setup.subsets(made)))
+            entropies[name] = _entropies(strength.subset_bits(readings, setup.subsets(made)))
     points["symbols"] = curves.symbols(study, base)
     return {name: _method(curve) for name, curve in points.items()}, entropies
 

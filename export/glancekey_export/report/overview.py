@@ -8,7 +8,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from glancekey_export.report import figures
+from glancekey_export.report import figures, wording
 from glancekey_export.report.chart import ACCEPTED, FONT, Axis, Chart, text
 
 _WIDTH, _HEIGHT, _TITLE = 430, 250, 24
@@ -37,4 +37,8 @@ def overview(evaluations: Sequence[figures.Findings]) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help="JSON from `glancekey evaluate`")
-    print(overview([json.loads(path.read_text()) for path in parser.parse_args().files]))
+    results = [json.loads(path.read_text()) for path in parser.parse_args().files]
+    for result in results:
+        if result["bits"] is None:
+            parser.error(f"{result['folder']} has no curves: {wording.too_few(result)}")
+    print(overview(results))

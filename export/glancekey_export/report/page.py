@@ -77,6 +77,10 @@ def _bits_at(curve: dict[str, Any]) -> list[str]:
 def _methods(found: Findings) -> str:
     counted, paper = found["counted"], found["paper"]
     methods = counted["methods"]
+    if methods is None:
+        return _tag("h2", "Accept rate against bits") + _tag(
+            "p", f"Methods are compared by their bits, and {wording.too_few(found)}."
+        )
     rows = [
         [f"{label}, {searched}", f"{lockers:,}", *_bits_at(methods[name][search])]
         for name, (label, _) in figures.METHODS.items()
@@ -117,9 +121,20 @@ def _methods(found: Findings) -> str:
     )
 
 
-def _accuracy(found: Findings) -> str:
-    paper = found["paper"]
+def _entropy(found: Findings) -> str:
+    if found["subset_entropy"] is None:
+        return ""
     lowest = {name: entropy["lowest"] for name, entropy in found["subset_entropy"].items()}
+    return _figure(
+        "Entropy of subsets",
+        figures.entropy(found),
+        f"Subsets of {found['paper']['size']} sign bits. An attacker takes the weakest: "
+        f"{lowest['uniform']:.1f} bits when uniform, {lowest['zeta']:.1f} with zeta. Part of "
+        "the spread is sampling noise, so few people give a lower minimum.",
+    )
+
+
+def _accuracy(found: Findings) -> str:
     charts = [
         _figure(
             "Genuine and impostor scores",
@@ -127,13 +142,7 @@ def _accuracy(found: Findings) -> str:
             "Each probe against each enrolment, at its best pose. A key needs far more than a "
             "gap between the two: the further right the genuine pairs lie, the more bits.",
         ),
-        _figure(
-            "Entropy of subsets",
-            figures.entropy(found),
-            f"Subsets of {paper['size']} sign bits. An attacker takes the weakest: "
-            f"{lowest['uniform']:.1f} bits when uniform, {lowest['zeta']:.1f} with zeta. Part of "
-            "the spread is sampling noise, so few people give a lower minimum.",
-        ),
+        _entropy(found),
         _figure(
             "Accept rate against frames",
             figures.frames(found),
@@ -166,18 +175,25 @@ def _security(found: Findings) -> str:
 
 
 def _bits(found: Findings) -> str:
+    if found["bits"] is None:
+        return f"There is no figure: {wording.too_few(found)}. One image of each is enough."
     low, high = found["bits_interval"]
+    alike = (
+        f" Strangers' readings have a mean cosine of {found['mean_cosine']:.2f}. The further that "
+        "is above zero, the more their mean gives away, and the figure counts this."
+    )
     start = f"{found['bits']:.1f} bits, with a 95% interval of {low:.1f} to {high:.1f}. "
     if found["construction"] == "sign bits":
         return start + (
             f"This is EntTest on {found['people']:,} people, the minimum over all "
             f"{found['lockers']:,} subsets of {found['nominal_bits']:.0f} bits. The interval is "
-            "that of the weakest subset."
+            f"that of the weakest subset.{alike}"
         )
     return start + (
         f"A locker would have {found['nominal_bits']:.1f} bits of min-entropy if readings were "
         f"isotropic. That is scaled by the {found['degrees_of_freedom']:.1f} degrees of freedom "
         f"that {found['people']:,} people show in {found['dimensions']} dimensions, and never up."
+        + alike
     )
 
 
