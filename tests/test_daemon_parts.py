@@ -75,6 +75,20 @@ def test_waits_double_to_a_ceiling_and_end_with_a_right_guess(monkeypatch):
         throttle.charge("ada")
 
 
+def test_guesses_are_forgotten_after_an_hour_and_one_cancelled_guess_is_free(monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    throttle = Throttle()
+    for _ in range(FREE_GUESSES):
+        throttle.charge("ada")
+    clock[0] += 3600
+    for _ in range(FREE_GUESSES + 1):
+        throttle.charge("ada")
+        throttle.excuse("ada")
+    with pytest.raises(LockedOut):
+        throttle.check("ada")
+
+
 def test_hints_ignore_an_alternating_emitter_and_do_not_repeat():
     sent = []
     hints = Hints(sent.append)

@@ -126,18 +126,23 @@ class Service:
         user, typed = call.request.user, call.request.pin or ""
         self._needs_pin(call)
         # People, and programs that know of one prompt only, give the password for the PIN. That
-        # is checked first when it is likely, and else only once it has failed as a PIN.
-        numeric = typed.isdecimal()
-        if typed and not numeric and self._is_password(user, protocol.raw(typed)):
+        # is checked first when it is likely, and else only once it has failed as a PIN. Checking
+        # first tells a caller who then hangs up that the guess was wrong, so it is free only once.
+        early = bool(typed) and not typed.isdecimal() and self._throttle.can_excuse(user)
+        if early and self._is_password(user, protocol.raw(typed)):
             return Reply(Status.IS_PASSWORD)
         try:
             key = self._verify(call)
         except Cancelled:
-            raise  # not the user's mistake, so it costs no guess
+            if early:
+                self._throttle.excuse(user)
+            raise
         except GlancekeyError:
-            if numeric and self._is_password(user, protocol.raw(typed)):
+            if typed and not early and self._is_password(user, protocol.raw(typed)):
                 return Reply(Status.IS_PASSWORD)
             raise
+        if early:
+            self._throttle.refund(user)
 
         try:
             password = self._vault.unseal(user, SECRET, key=key)
@@ -147,7 +152,6 @@ class Service:
         fits = len(password) <= protocol.PASSWORD_BYTES
         if not (fits and self._passwords.still_accepts(user, password, key)):
             return Reply(Status.STALE, b"your password has changed; type it to log in")
-        self._throttle.forgive(user)
         return Reply(Status.OK, password if call.peer.is_root else b"")
 
     def _enroll(self, call: _Call) -> Reply:
