@@ -5,13 +5,17 @@ export PYTHON := $(abspath $(VENV))/bin/python
 PIP := $(PYTHON) -m pip install --quiet
 SOURCES := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 
-.PHONY: demo test lint test-board test-accelerators bench bench-users faults fuzz pam pam-tools wheel clean
+.PHONY: demo test tools lint test-board test-accelerators bench bench-users faults fuzz pam wheel clean
 
 demo: $(VENV)/base
 	$(PYTHON) -m glancekey demo
 
-test: lint
-	$(PYTHON) -m pytest
+test: lint tools
+	@.ci/test
+
+# Where they cannot be had, the tests that need them are skipped and named.
+tools:
+	-.ci/tools
 
 lint: $(VENV)/dev
 	$(PYTHON) -m ruff check .
@@ -38,9 +42,6 @@ fuzz: $(VENV)/dev
 
 pam:
 	$(MAKE) -C native/pam
-
-pam-tools:
-	.ci/pam-tools keyring
 
 wheel: $(VENV)/dev
 	$(PYTHON) -m build --outdir dist

@@ -1,6 +1,6 @@
 """The daemon's speed and stamina, in the tests' throwaway PAM rig. Run as root.
 
-.ci/pam-tools
+make tools
 python bench/daemon.py latency     a warm PAM login against the same verify in Python
 python bench/daemon.py timeouts    how long each failure takes to reach the password prompt
 python bench/daemon.py soak        memory and open files over 10,000 requests from 8 clients

@@ -3,11 +3,26 @@ from pathlib import Path
 
 import pytest
 
+import login_rig
 from glancekey import Bundle, Store
 
 pytest_plugins = ["exports"]
 
 SHARED = Path(os.environ.get("GLANCEKEY_TEST_DATA", Path(__file__).parents[2] / "shared")).resolve()
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("pam") and (reason := login_rig.missing()):
+        pytest.skip(reason)
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Lists the skipped tests for .ci/test, which may start pytest more than once."""
+    if (name := os.environ.get("GLANCEKEY_SKIPPED")) and not hasattr(config, "workerinput"):
+        with Path(name).open("a") as file:
+            for report in terminalreporter.stats.get("skipped", []):
+                reason = report.longrepr[2].removeprefix("Skipped: ")
+                print(f"in {report.fspath}: {reason}", file=file)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,6 @@
 """A daemon, accounts and PAM stacks in a throwaway folder. The machine's own are never used.
 
-Accounts come from nss_wrapper and stacks from pam_wrapper; `.ci/pam-tools` unpacks both.
+Accounts come from nss_wrapper and stacks from pam_wrapper; `make tools` unpacks both.
 """
 
 import ctypes
@@ -17,12 +17,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from glancekey.daemon import client
 from glancekey.daemon.protocol import Request, Status, Verb
 from videos import frames_of, write_video
 
 ROOT = Path(__file__).resolve().parent.parent
-TOOLS = ROOT / "build/pam-tools"
+TOOLS = ROOT / "build/tools/login"
 LIBRARIES = Path("usr/lib", sysconfig.get_config_var("MULTIARCH") or "")
 PIN, PASSWORD = "206714", "corrèct horse"
 FIRST_UID = 61000
@@ -51,8 +53,14 @@ int sd_uid_get_seats(unsigned uid, int active, char ***seats) {
 def missing() -> str | None:
     """Why the rig cannot run here, if it cannot."""
     if not (TOOLS / "usr/bin/pamtester").exists():
-        return "run .ci/pam-tools first"
-    return "needs root, to act as several users" if os.geteuid() else None
+        return "needs pamtester and pam_wrapper; `make tools` unpacks them on Debian"
+    return "needs root or a user namespace, as the daemon is root's" if os.geteuid() else None
+
+
+def require_other_users() -> None:
+    """A user namespace has only root in it, unless its maker has subordinate ids."""
+    if Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]:
+        pytest.skip("acts as several users: needs root, or the uidmap package and /etc/subuid")
 
 
 def sitting(shared: Path, *, stranger: bool = False) -> list[Path]:
@@ -71,6 +79,8 @@ def hashed(password: str) -> str:
 
 @contextmanager
 def acting_as(uid: int) -> Iterator[None]:
+    if uid:
+        require_other_users()
     os.seteuid(uid)
     try:
         yield
@@ -209,6 +219,8 @@ class Rig:
         return connect(self.socket, self.uid(caller))
 
     def pamtester(self, stack, arguments, typed, *, caller="root", environment=None) -> tuple:
+        if caller != "root":
+            require_other_users()
         (self.folder / "stacks/test").write_text(stack)
         variables = self.environment() | (environment or {})
         variables["LD_PRELOAD"] += f" {self.libraries}/libpam_wrapper.so"

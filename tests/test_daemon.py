@@ -15,10 +15,10 @@ from glancekey import Store, Vault, Verifier
 from glancekey.daemon import client, protocol, server
 from glancekey.daemon.protocol import Request, Status, Verb
 from glancekey.daemon.throttle import FREE_GUESSES
-from login_rig import PASSWORD, PIN, Rig, missing, sitting
+from login_rig import PASSWORD, PIN, Rig, sitting
 from videos import frames_of, write_video
 
-pytestmark = pytest.mark.skipif(bool(missing()), reason=str(missing()))
+pytestmark = pytest.mark.pam
 
 
 @pytest.fixture(scope="module")
@@ -180,6 +180,50 @@ def test_password_guesses_are_throttled_but_the_password_prompt_still_works(runn
     assert login.fell_through and not login.asked_pin
 
 
+def guesses_left(rig, user):
+    replies = [rig.ask(Verb.SEAL, user, PIN, "guess").text for _ in range(FREE_GUESSES + 1)]
+    return replies.count(b"wrong password")
+
+
+def hang_up(rig, user, typed):
+    """Start a login before a covered camera, and leave once it looks. Returns the first reply."""
+    write_video(rig.video, [np.zeros((32, 32, 3), np.uint8)] * 3000)
+    logged = rig.log.read_text()
+    with rig.connect() as connection:
+        connection.sendall(protocol.encode_request(Request(Verb.LOGIN, user, typed)))
+        first = connection.recv(100)
+    while rig.log.read_text() == logged:
+        time.sleep(0.02)
+    return first
+
+
+@pytest.mark.parametrize("pin", [None, PIN, "côte 9"])
+def test_a_face_login_neither_clears_nor_adds_guesses(shared, pin):
+    with Rig() as rig:
+        rig.set_password("ada", PASSWORD)
+        rig.start("--allow-no-pin", "--timeout", "60")
+        rig.enrol("ada", sitting(shared), pin=pin)
+        for _ in range(FREE_GUESSES - 1):
+            rig.ask(Verb.SEAL, "ada", pin, "guess")
+            assert rig.ask(Verb.LOGIN, "ada", pin).status is Status.OK
+        assert guesses_left(rig, "ada") == 1
+
+
+def test_cancelled_logins_cost_nothing_and_stop_telling_guesses_apart(running, shared):
+    running.set_password("cat", PASSWORD)
+    running.enrol("cat", sitting(shared), pin="côte 9")
+    replies = {hang_up(running, "cat", typed) for typed in ["côte 9"] * FREE_GUESSES + [PASSWORD]}
+    assert replies == {protocol.encode_reply(protocol.Reply(Status.HINT, b"too dark"))}
+    assert guesses_left(running, "cat") == FREE_GUESSES
+
+
+def test_the_password_is_still_recognised_after_a_cancelled_login(rig):
+    hang_up(rig, "ada", "a guess")
+    rig.video.unlink()
+    assert rig.ask(Verb.LOGIN, "ada", PASSWORD).status is Status.IS_PASSWORD
+    assert b"is-password" in hang_up(rig, "ada", PASSWORD)
+
+
 def test_remote_and_absent_users_do_not_start_the_camera(rig):
     for caller, mark in (("root", f"remote-{os.getpid()}"), ("ada", f"away-{rig.uid('ada')}")):
         (rig.folder / mark).touch()
@@ -236,10 +280,7 @@ def test_running_out_of_descriptors_does_not_end_the_daemon(running):
 
 
 def test_hanging_up_cancels_the_attempt(rig, shared):
-    write_video(rig.video, [np.zeros((32, 32, 3), np.uint8)] * 3000)
-    with rig.connect() as connection:
-        connection.sendall(protocol.encode_request(Request(Verb.LOGIN, "ada", PIN)))
-        assert b"too dark" in connection.recv(100)
+    assert b"too dark" in hang_up(rig, "ada", PIN)
     rig.video.unlink()
     rig.show(sitting(shared)[5:])
     assert rig.login("ada", PIN).token == PASSWORD

@@ -1,16 +1,18 @@
 """The files that `make -C native/pam install` ships, and a real GNOME Keyring."""
 
 import os
-import shutil
 import subprocess
 import time
 from contextlib import ExitStack
 
 import pytest
 
-from login_rig import FIRST_UID, PASSWORD, PIN, ROOT, TOOLS, Rig, missing, sitting
+from login_rig import FIRST_UID, PASSWORD, PIN, ROOT, TOOLS, Rig, require_other_users, sitting
 
-pytestmark = pytest.mark.skipif(bool(missing()), reason=str(missing()))
+pytestmark = pytest.mark.pam
+
+BUS = """<busconfig><type>session</type><listen>unix:path={}/bus</listen><policy context="default">
+<allow own="*"/><allow send_destination="*"/><allow receive_sender="*"/></policy></busconfig>"""
 
 
 def test_install_copies_the_files_and_uninstall_removes_everything(tmp_path):
@@ -23,10 +25,9 @@ def test_install_copies_the_files_and_uninstall_removes_everything(tmp_path):
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
 
-@pytest.mark.slow
 def test_gnome_keyring_unlocks_at_a_face_login(shared):
-    if not (TOOLS / "usr/bin/gnome-keyring-daemon").exists() or not shutil.which("dbus-daemon"):
-        pytest.skip("needs dbus-daemon and `.ci/pam-tools keyring`")
+    if not (TOOLS / "usr/bin/gnome-keyring-daemon").exists():
+        pytest.skip("needs dbus-daemon and GNOME Keyring; `make tools` unpacks them on Debian")
     with Rig() as rig:
         rig.set_password("ada", PASSWORD)
         rig.start("--timeout", "60")
@@ -52,22 +53,24 @@ class Desktop:
     """Ada's session bus and keyring daemon, in a throwaway home."""
 
     def __init__(self, rig):
+        require_other_users()
         self.rig = rig
         self.home = rig.folder / "ada"
         self.home.mkdir(0o700)
         os.chown(self.home, rig.uid("ada"), FIRST_UID)
+        (self.home / "bus.conf").write_text(BUS.format(self.home))
         environment = rig.environment() | {
             "HOME": str(self.home),
             "XDG_RUNTIME_DIR": str(self.home),
             "DBUS_SESSION_BUS_ADDRESS": f"unix:path={self.home}/bus",
-            "LD_LIBRARY_PATH": str(rig.libraries),
+            "LD_LIBRARY_PATH": f"{rig.libraries}:{rig.tools}/lib/{rig.libraries.name}",
             "PATH": f"{rig.tools}/usr/bin:/usr/bin",
         }
         self.as_ada = {"env": environment, "user": rig.uid("ada"), "group": FIRST_UID, "cwd": "/"}
         self.running = ExitStack()
 
     def __enter__(self):
-        self._start("bus", "dbus-daemon", "--session", f"--address=unix:path={self.home}/bus")
+        self._start("bus", "dbus-daemon", f"--config-file={self.home}/bus.conf")
         self._start("keyring/control", "gnome-keyring-daemon", "--foreground", "-c", "secrets")
         owner = ["dbus-send", "--print-reply", "--dest=org.freedesktop.secrets", "/"]
         ping = [*owner, "org.freedesktop.DBus.Peer.Ping"]

@@ -9,9 +9,9 @@ import pytest
 
 from glancekey.daemon import client, protocol
 from glancekey.daemon.protocol import Reply, Status, Verb
-from login_rig import PASSWORD, PIN, Rig, acting_as, missing
+from login_rig import PASSWORD, PIN, Rig, acting_as
 
-pytestmark = pytest.mark.skipif(bool(missing()), reason=str(missing()))
+pytestmark = pytest.mark.pam
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +26,9 @@ def rig():
 def listener(rig, owner="root", backlog=8):
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(str(rig.socket))
-        with acting_as(rig.uid(owner)):
-            server.listen(backlog)
         try:
+            with acting_as(rig.uid(owner)):
+                server.listen(backlog)
             yield server
         finally:
             rig.socket.unlink()

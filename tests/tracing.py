@@ -1,8 +1,11 @@
 """Watching a backend's socket calls with strace."""
 
 import os
+import shutil
 import subprocess
 import sys
+
+import pytest
 
 USE_A_BACKEND = """
 import sys
@@ -20,6 +23,8 @@ PASSED_ON = ("PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "VK_", "ORT_WEBGPU_", "GLA
 
 def traced(code, folder, *arguments):
     """The socket calls of a new interpreter, whose connections strace makes fail."""
+    if not shutil.which("strace"):
+        pytest.skip("needs strace")
     # Some runtimes keep quiet by themselves in CI, or under an opt-out that they inherit.
     environment = {name: value for name, value in os.environ.items() if name.startswith(PASSED_ON)}
     environment["HOME"] = str(folder)
