@@ -1,6 +1,7 @@
 """Each stated limit is enforced before the work or the memory is spent."""
 
 import io
+import math
 import struct
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 
@@ -24,6 +26,7 @@ from stand_in import PIN
 
 CAPPED = """
 import resource, sys
+import pillow_heif
 from PIL import Image
 from glancekey import BadCapture
 from glancekey.pipeline import images
@@ -46,8 +49,11 @@ def victim(tmp_path):
 def claiming(kind, side):
     """A small image whose header says that it is `side` pixels square."""
     file = io.BytesIO()
-    Image.new("L", (23, 23)).save(file, kind)
+    pillow_heif.register_heif_opener()
+    Image.new("L", (64, 64) if kind in ("HEIF", "AVIF") else (23, 23)).save(file, kind)
     data = file.getvalue()
+    if kind in ("HEIF", "AVIF"):
+        return data.replace(struct.pack(">II", 64, 64), struct.pack(">II", side, side))
     if kind == "PNG":
         header = b"IHDR" + struct.pack(">II", side, side) + data[24:29]
         return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]
@@ -60,8 +66,9 @@ def claiming(kind, side):
 
 def test_images_that_claim_gigapixels_are_refused_under_a_memory_cap(tmp_path):
     paths = []
-    for kind in ("PNG", "JPEG", "GIF", "BMP", "TIFF", "PPM"):
-        for side in (8001, 65000):
+    for kind in ("PNG", "JPEG", "GIF", "BMP", "TIFF", "PPM", "HEIF", "AVIF"):
+        most = limits.PHOTO_PIXELS if kind in ("JPEG", "HEIF") else limits.IMAGE_PIXELS
+        for side in (math.isqrt(most) + 1, 16000 if kind in ("HEIF", "AVIF") else 65000):
             paths.append(tmp_path / f"{side}.{kind}")
             paths[-1].write_bytes(claiming(kind, side))
     paths.append(tmp_path / "sparse")

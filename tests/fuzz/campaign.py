@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pillow_heif
 from PIL import ExifTags, Image
 
 from glancekey.bundle import BUILT_IN
@@ -82,13 +83,14 @@ def seeds(target):
 
 def _pictures():
     """Each format in each mode that it can hold, turned by an EXIF tag where it takes one."""
+    pillow_heif.register_heif_opener()
     ramp = Image.linear_gradient("L").resize((17, 16))
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     exif[ExifTags.Base.XResolution] = 72.0
     exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = "2000:01:01 00:00:00"
     for kind, mode in product(images.FORMATS, ("1", "L", "P", "RGB", "RGBA", "CMYK", "I;16", "F")):
-        with io.BytesIO() as file, suppress(OSError, ValueError):
+        with io.BytesIO() as file, suppress(OSError, ValueError, KeyError):
             ramp.convert(mode).save(file, kind, exif=exif.tobytes())
             yield file.getvalue()
 

@@ -124,7 +124,7 @@ def daemon(data):
 
 
 def image(data):
-    """Whatever Pillow makes of a file, the caller gets pixels or BadCapture."""
+    """Whatever a decoder makes of a file, the caller gets pixels or BadCapture."""
     with suppress(BadCapture):
         pixels = images.decode(data)
         assert pixels.dtype == np.uint8 and pixels.shape[2:] in ((), (3,))
@@ -134,7 +134,7 @@ if __name__ == "__main__":
     targets = record, scheme, manifest, daemon, image
     target = {each.__name__: each for each in targets}[sys.argv.pop(1)]
     if target is image:
-        limits.IMAGE_PIXELS = 1 << 18  # larger ones are only slow
+        limits.IMAGE_PIXELS = limits.PHOTO_PIXELS = 1 << 18  # larger ones are only slow
         warnings.simplefilter("ignore")
         with atheris.instrument_imports(include=["PIL"]):
             for seed in Path("corpus").glob("seed-*"):  # Pillow imports each decoder on first use

@@ -2,13 +2,31 @@
 
 from pathlib import Path
 
-_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+_SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".jif", ".pjpeg", ".pjp", ".mpo"),
+    *(".heic", ".heif", ".hif", ".avif", ".webp"),
+    *(".png", ".apng", ".gif", ".bmp", ".tif", ".tiff", ".pbm", ".pgm", ".pnm", ".ppm"),
+}
+_LITTER = {"desktop.ini", "thumbs.db", "ehthumbs.db", "icon\r", "__macosx", "@eadir"}
 
 
 def image_files(folder: Path) -> list[Path]:
     """A folder's images by name, without the files that desktops leave among them."""
+    return [path for path in _visible(folder) if path.suffix.lower() in _SUFFIXES]
+
+
+def skipped_files(folder: Path) -> dict[Path, str]:
+    """What a person sees in a folder and `image_files` leaves out, each with the reason."""
+    return {
+        path: "a folder" if path.is_dir() else "not named as an image"
+        for path in _visible(folder)
+        if path.suffix.lower() not in _SUFFIXES
+    }
+
+
+def _visible(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.iterdir()
-        if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")
+        if not path.name.startswith(".") and path.name.lower() not in _LITTER
     )
