@@ -1,10 +1,13 @@
 """Challenge and response. A server stores one public key for each user, and nothing secret."""
 
+import fcntl
 import math
+import os
 import secrets
 import struct
 import threading
 import time
+import weakref
 from typing import TYPE_CHECKING
 
 from cryptography.exceptions import InvalidSignature
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
 _TICKET = struct.Struct(">d16s")  # expiry and nonce; a challenge is a ticket and its MAC
 CHALLENGE_BYTES = _TICKET.size + 32
 _PUBLIC_KEY_BYTES = 32
+_COLUMNS = 4096
 
 
 def public_key(key: "Key", relying_party: str) -> bytes:
@@ -40,7 +44,8 @@ def respond(
 
 
 class RelyingParty:
-    """The server's half. A challenge is good once, for one user, on the object that issued it.
+    """The server's half. A challenge is good once, for one user, on the object that issued it
+    and all its copies in forked processes together.
 
     Issuing stores nothing, so strangers who ask for challenges cannot fill its memory.
     """
@@ -50,13 +55,11 @@ class RelyingParty:
             raise BadInput("a challenge's lifetime must be a positive number of seconds")
         self.name = text.name(name, "relying party")
         self._lifetime = lifetime
-        self._started = time.monotonic()
         self._secret = secrets.token_bytes(32)
-        self._spent: dict[bytes, float] = {}
-        self._lock = threading.Lock()
+        self._spent = _Spent()
 
     def challenge(self, user: str) -> bytes:
-        ticket = _TICKET.pack(self._now() + self._lifetime, secrets.token_bytes(16))
+        ticket = _TICKET.pack(self._spent.now() + self._lifetime, secrets.token_bytes(16))
         return ticket + self._mac(user, ticket).finalize()
 
     def check(
@@ -71,22 +74,61 @@ class RelyingParty:
             Ed25519PublicKey.from_public_bytes(public).verify(response, message)
         except InvalidSignature:
             raise NoMatch("the response does not answer this challenge") from None
-        expiry, nonce = _TICKET.unpack(ticket)
-        with self._lock:
-            now = self._now()
-            while self._spent and self._spent[oldest := next(iter(self._spent))] < now:
-                del self._spent[oldest]
-            if expiry < now or nonce in self._spent:
-                raise NoMatch("the challenge has expired or was already used")
-            self._spent[nonce] = expiry
-
-    def _now(self) -> float:
-        return time.monotonic() - self._started
+        if not self._spent.add(ticket):
+            raise NoMatch("the challenge has expired or was already used")
 
     def _mac(self, user: str, ticket: bytes) -> hmac.HMAC:
         mac = hmac.HMAC(self._secret, hashes.SHA256())
         mac.update(_message(self.name, user, ticket, b""))
         return mac
+
+
+class _Spent:
+    """The tickets that were used and have not expired, in memory that forked processes share.
+
+    It is a table in which a ticket's nonce picks the column. The ticket takes the place of an
+    expired one there, or else starts a new row.
+    """
+
+    _threads = threading.Lock()  # the lock on the file only keeps other processes out
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._file = os.memfd_create("glancekey spent challenges")
+        weakref.finalize(self, os.close, self._file).atexit = False
+
+    @classmethod
+    def after_fork(cls) -> None:
+        cls._threads = threading.Lock()  # the thread that held it did not come along
+
+    def now(self) -> float:
+        return time.monotonic() - self._started
+
+    def add(self, ticket: bytes) -> bool:
+        """Whether the ticket was still good."""
+        with self._threads:
+            fcntl.lockf(self._file, fcntl.LOCK_EX)  # a worker that dies lets go of it
+            try:
+                place = self._place_for(ticket)
+                return place is not None and os.pwrite(self._file, ticket, place) == len(ticket)
+            finally:
+                fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+    def _place_for(self, ticket: bytes) -> int | None:
+        now, (expiry, nonce) = self.now(), _TICKET.unpack(ticket)
+        if expiry < now:
+            return None
+        free, place = [], int.from_bytes(nonce) % _COLUMNS * _TICKET.size
+        while held := os.pread(self._file, _TICKET.size, place):
+            if held == ticket:
+                return None
+            if _TICKET.unpack(held)[0] < now:  # a place that was never written reads as zeros
+                free.append(place)
+            place += _COLUMNS * _TICKET.size
+        return free[0] if free else place
+
+
+os.register_at_fork(after_in_child=_Spent.after_fork)
 
 
 def _message(relying_party: str, user: str, challenge: bytes, successor: bytes) -> bytes:
