@@ -17,6 +17,7 @@ class Detection(NamedTuple):
     centre: Floats
     size: float
     landmarks: Floats  # 5x2: eyes, nose tip and mouth corners, each pair left to right
+    score: float
 
 
 class Detector:
@@ -50,5 +51,5 @@ def _merge(scores: Floats, boxes: Floats, landmarks: Floats) -> list[Detection]:
         near = np.linalg.norm(centres - centres[best], axis=1) < size / 5
         weights = (scores[near] / scores[best]) ** 8
         points = np.tensordot(weights / weights.sum(), landmarks[near], 1)
-        found.append(Detection(centres[best], size, points.astype(np.float32)))
+        found.append(Detection(centres[best], size, points.astype(np.float32), float(scores[best])))
     return found

@@ -1,0 +1,63 @@
+"""Faces: find the main one, set it upright and align it to the five ArcFace points.
+
+Stored records depend on the crop of an upright face: a change to that needs a new id.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from glancekey.basics.arrays import Pixels
+from glancekey.errors import BadCapture
+from glancekey.pipeline.modality import Crop, Pose
+from glancekey.pipeline.modality.face.alignment import POINTS, SIZE, similarity, warp
+from glancekey.pipeline.modality.face.finder import Finder
+
+_DARK = 20
+_BLURRED = 1.55  # below every photo of the calibration set
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _FaceCrop(Crop):
+    @cached_property
+    def mirrored(self) -> Crop:
+        return Crop(np.ascontiguousarray(self.pixels[:, ::-1]), self.weight)
+
+
+class Face:
+    id = "face/1"
+    fewest_frames = 3
+    enough_frames = 5
+    poses: Sequence[Pose] = (Pose(0, 0),)
+
+    @cached_property
+    def _find(self) -> Finder:
+        return Finder()
+
+    def crop(self, image: Pixels) -> Crop:
+        rgb = image if image.ndim == 3 else np.repeat(image[..., None], 3, axis=2)
+        pixels = warp(rgb, similarity(self._find(rgb), POINTS), SIZE)
+        if pixels[40:100, 32:80].mean() < _DARK:
+            raise BadCapture("too dark", "the face is too dark; add light")
+        if _sharpness(pixels) < _BLURRED:
+            raise BadCapture("hold still", "the face is blurred; hold still")
+        return _FaceCrop(pixels)
+
+    def views(
+        self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
+    ) -> list[Crop]:
+        mirrored = [crop.mirrored for crop in crops if isinstance(crop, _FaceCrop) and not quick]
+        return [*crops, *mirrored]
+
+
+def _sharpness(crop: Pixels) -> float:
+    """Fine detail over coarse detail, in the direction that has less of it."""
+    grey = cv2.cvtColor(crop[30:104, 24:88], cv2.COLOR_RGB2GRAY).astype(np.float32)
+    fine, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 3))
+    return min(
+        float(np.diff(fine, 2, axis).std() / (np.diff(coarse, 2, axis).std() + 1e-6))
+        for axis in (0, 1)
+    )
