@@ -26,8 +26,8 @@ def fill(folder: Path, users: int) -> None:
         record = transaction.record("user 500")
         look = record.looks[0]._replace(data=os.urandom(len(record.looks[0].data)))
         for number in set(range(501 - (users + 1) // 2, 501 + users // 2)) - {500}:
-            header = replace(record.header, user=f"user {number}")
-            other = replace(record, header=header, looks=(look,))
+            binding = replace(record.binding, user=f"user {number}")
+            other = replace(record, binding=binding, looks=(look,))
             transaction.add(other.signed(key), bundle.schemes[0])
         assert len(transaction.users()) == users
 

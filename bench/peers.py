@@ -19,7 +19,7 @@ import numpy as np
 from glancekey import Bundle, Enroller, NoMatch, Store, Verifier
 from glancekey.bench import hashing
 from glancekey.bench.login import cold_verify, timed
-from glancekey.formats.record import Header
+from glancekey.formats.record import Binding
 from glancekey.pipeline import kernels
 from glancekey.pipeline.factors import Factors, new_stretch
 from glancekey.pipeline.symbols import instance
@@ -93,7 +93,7 @@ def hashes(bundle: Bundle) -> None:
 def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
     enroller, matcher = Enroller(base, store, device_secret=SECRET), Matcher()
     on_base, on_best = (Verifier(b, store, device_secret=SECRET) for b in (base, best))
-    header = Header("bench", bytes(32), bytes(32), 0, False, new_stretch())
+    binding = Binding("bench", bytes(32), bytes(32), 0, False, new_stretch())
     results = []
     for name, frames in people(source):
         probe = frames[5:]
@@ -105,7 +105,7 @@ def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
                 "base": partial(on_base.verify, name, probe),
                 "best": partial(on_best.verify, name, probe),
                 "pin": partial(on_base.verify, f"{name} with a PIN", probe, pin="206714"),
-                "argon2": partial(Factors, header, b"206714", None),
+                "argon2": partial(Factors, binding, b"206714", None),
             }
             results.append(medians(works, 3))
     ms = {name: statistics.median(each[name] for each in results) for name in results[0]}
@@ -134,10 +134,10 @@ def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
 
 def symbols(base: Bundle) -> None:
     image, matcher = next(people("lfw"))[1][0], Matcher()
-    frames, reading = instance(base.schemes[0], 0), base.embed(image)
+    first, reading = instance(base.schemes[0], 0), base.embed(image)
     crop = base.modality.crop(image).pixels
     works = {
-        "ours": partial(frames.symbols, reading),
+        "ours": partial(first.symbols, reading),
         "peer": partial(matcher.recognizer.feature, crop),
     }
     row("symbols and costs : SFace in OpenCV", *medians(works, 50).values(), "ms", "<= 0.25")

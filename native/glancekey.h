@@ -34,12 +34,12 @@ typedef struct {
     const uint8_t *salt;       /* the commitment's key, GK_KEY_BYTES */
     const uint8_t *commitment; /* 32 bytes */
     const uint8_t *lockers;    /* GK_LOCKER_BYTES each: all the checks, then all the masks */
-    const uint8_t *cancel;     /* the attempt stops soon after this byte becomes non-zero */
+    const uint8_t *cancel;     /* the call stops soon after this byte becomes non-zero */
     uint32_t kernel, threads;
     uint64_t budget;
     uint64_t hashes;                 /* out: candidates tried, never above the budget */
     uint8_t secret[GK_SECRET_BYTES]; /* out, on GK_OPENED */
-} gk_attempt;
+} gk_call;
 
 /* A reading, with the cost of every symbol for each of its blocks. */
 typedef struct gk_probe gk_probe;
@@ -52,7 +52,7 @@ GK_CHECKED int gk_lock(const gk_layout *layout, const uint16_t *symbols, const u
                        uint8_t *lockers, uint8_t *commitment);
 
 /* Try each locker once, with the symbols as they are. */
-GK_CHECKED int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_attempt *attempt);
+GK_CHECKED int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_call *call);
 
 /* `values` is blocks x width, and `codebook` alphabet/2 x width: symbol 2j is row j and symbol
  * 2j+1 its negative. A symbol's likelihood is a softmax of sharpness x the dot product. The probe
@@ -66,7 +66,7 @@ void gk_probe_costs(const gk_probe *probe, uint16_t *costs); /* blocks x alphabe
 
 /* Try each candidate whose symbols' costs add up to at least `low` and less than `high`. Those
  * below `low` are walked through outside the budget, so `low` is the `high` of an earlier call. */
-GK_CHECKED int gk_search(gk_probe *probe, uint32_t low, uint32_t high, gk_attempt *attempt);
+GK_CHECKED int gk_search(gk_probe *probe, uint32_t low, uint32_t high, gk_call *call);
 
 void gk_wipe(void *memory, size_t bytes);
 /* End mark. */

@@ -122,30 +122,30 @@ __attribute__((noinline)) static void confirm(gk_job *job, const gk_words *messa
     gk_words digest;
     uint8_t secret[GK_SECRET_BYTES], commitment[32], difference = 0;
     gk_hmac_one(&job->hmac, message, &digest);
-    mask(&digest, job->attempt->lockers + mask_offset(job->layout, message->word[0]), secret);
+    mask(&digest, job->call->lockers + mask_offset(job->layout, message->word[0]), secret);
     commit(&job->commit, secret, commitment);
-    for (int i = 0; i < 32; i++) difference |= commitment[i] ^ job->attempt->commitment[i];
-    if (!difference && finish(job, GK_OPENED)) memcpy(job->attempt->secret, secret, sizeof secret);
+    for (int i = 0; i < 32; i++) difference |= commitment[i] ^ job->call->commitment[i];
+    if (!difference && finish(job, GK_OPENED)) memcpy(job->call->secret, secret, sizeof secret);
     gk_wipe(secret, sizeof secret);
     gk_wipe(&digest, sizeof digest);
 }
 
 void gk_flush(gk_worker *worker) {
     gk_job *job = worker->job;
-    const gk_attempt *attempt = job->attempt;
+    const gk_call *call = job->call;
     uint32_t count = worker->count, last[GK_BATCH];
     worker->count = 0;
     if (worker->stopped) return;
     uint64_t spent = atomic_fetch_add_explicit(&job->claimed, count, memory_order_relaxed);
-    count = spent < attempt->budget ? smaller(attempt->budget - spent, count) : 0;
+    count = spent < call->budget ? smaller(call->budget - spent, count) : 0;
     job->hasher->last_words(&job->hmac, worker->batch, whole_strides(count), last);
-    const uint8_t *checks = attempt->lockers;
+    const uint8_t *checks = call->lockers;
     for (uint32_t i = 0; i < count; i++) {
         const uint8_t *check = checks + (size_t)worker->batch[i].word[0] * CHECK_BYTES;
         if ((uint16_t)last[i] == (uint16_t)(check[0] << 8 | check[1])) confirm(job, &worker->batch[i]);
     }
-    if (__atomic_load_n(attempt->cancel, __ATOMIC_RELAXED)) finish(job, GK_CANCELLED);
-    worker->stopped = spent + count >= attempt->budget || atomic_load(&job->status) != GK_OK;
+    if (__atomic_load_n(call->cancel, __ATOMIC_RELAXED)) finish(job, GK_CANCELLED);
+    worker->stopped = spent + count >= call->budget || atomic_load(&job->status) != GK_OK;
 }
 
 static void *work(void *argument) {
@@ -163,29 +163,29 @@ static void *work(void *argument) {
     return NULL;
 }
 
-int gk_run(const gk_layout *layout, gk_source *source, void *context, gk_attempt *attempt) {
-    attempt->hashes = 0;
-    if (!gk_kernel_at(attempt->kernel)) return GK_INVALID;
+int gk_run(const gk_layout *layout, gk_source *source, void *context, gk_call *call) {
+    call->hashes = 0;
+    if (!gk_kernel_at(call->kernel)) return GK_INVALID;
     gk_job job = {.layout = layout,
                   .packing = gk_packing_for(layout),
                   .source = source,
                   .context = context,
-                  .attempt = attempt,
-                  .hasher = gk_kernel_at(attempt->kernel)->hasher};
-    gk_hmac_init(&job.hmac, attempt->key);
-    gk_hmac_init(&job.commit, attempt->salt);
+                  .call = call,
+                  .hasher = gk_kernel_at(call->kernel)->hasher};
+    gk_hmac_init(&job.hmac, call->key);
+    gk_hmac_init(&job.commit, call->salt);
 
     /* A thread that cannot start is no loss: the others take its lockers. */
     pthread_t threads[MAX_THREADS];
     uint32_t started = 0;
-    while (started + 1 < smaller(attempt->threads, MAX_THREADS) &&
+    while (started + 1 < smaller(call->threads, MAX_THREADS) &&
            pthread_create(&threads[started], NULL, work, &job) == 0)
         started++;
     work(&job);
     while (started) pthread_join(threads[--started], NULL);
 
     uint64_t claimed = job.claimed;
-    attempt->hashes = claimed < attempt->budget ? claimed : attempt->budget;
+    call->hashes = claimed < call->budget ? claimed : call->budget;
     int status = job.status;
     gk_wipe(&job, sizeof job);
     return status;
@@ -198,7 +198,7 @@ static void each_once(gk_worker *worker, uint32_t first, uint32_t end) {
     gk_flush(worker);
 }
 
-int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_attempt *attempt) {
+int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_call *call) {
     if (!symbols_are_valid(layout, symbols)) return GK_INVALID;
-    return gk_run(layout, each_once, (void *)symbols, attempt);
+    return gk_run(layout, each_once, (void *)symbols, call);
 }

@@ -24,7 +24,7 @@ typedef struct {
     gk_packing packing;
     gk_source *source;
     void *context;
-    gk_attempt *attempt;
+    gk_call *call;
     const gk_hasher *hasher;
     gk_hmac hmac, commit;
     _Alignas(64) _Atomic uint64_t claimed; /* hashes taken from the budget */
@@ -47,7 +47,7 @@ void gk_gather(const gk_layout *layout, gk_packing packing, const uint16_t *symb
 /* Tries the worker's batch and empties it; sets `stopped` once the job is over. */
 void gk_flush(gk_worker *worker);
 GK_CHECKED int gk_run(const gk_layout *layout, gk_source *source, void *context,
-                      gk_attempt *attempt);
+                      gk_call *call);
 /* Clears what the functions just called left on the stack. */
 void gk_wipe_stack(void);
 

@@ -95,8 +95,8 @@ static void candidates_in_band(gk_worker *worker, uint32_t first, uint32_t end) 
     }
 }
 
-int gk_search(gk_probe *probe, uint32_t low, uint32_t high, gk_attempt *attempt) {
+int gk_search(gk_probe *probe, uint32_t low, uint32_t high, gk_call *call) {
     if (low > high || high > MAX_SLACK) return GK_INVALID;
     band costs = {probe, low, high};
-    return gk_run(&probe->layout, candidates_in_band, &costs, attempt);
+    return gk_run(&probe->layout, candidates_in_band, &costs, call);
 }

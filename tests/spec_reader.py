@@ -58,11 +58,11 @@ def read_scheme(data):
     need(at.take("4sH") == (b"GKSC", 1))
     s.names = [at.text() for _ in range(4)]
     features, s.dimensions, s.width, s.alphabet, s.size = at.take("5I")
-    s.frames, s.variants, s.lockers, _, _, _ = at.take("4I2f")
+    s.bases, s.variants, s.lockers, _, _, _ = at.take("4I2f")
     s.mean = at.take(f"{features}f")
     s.matrix = [at.take(f"{features}f") for _ in range(s.dimensions)]
     s.codebook = [at.take(f"{s.width}f") for _ in range(s.alphabet // 2)]
-    s.subsets = [] if s.frames else [at.take(f"{s.size}H") for _ in range(s.lockers)]
+    s.subsets = [] if s.bases else [at.take(f"{s.size}H") for _ in range(s.lockers)]
     need(not at.read())
     return s
 
@@ -73,7 +73,7 @@ def reading(s, embeddings, weights):
         for row in s.matrix
     ]
     v = [dot(values, weights) for values in views]
-    if not s.frames:
+    if not s.bases:
         votes = [sum((x > 0) - (x < 0) for x in values) for values in views]
         v = [math.copysign(x, vote or x) for x, vote in zip(v, votes, strict=True)]
     return [x / math.hypot(*v) for x in v]
@@ -92,10 +92,10 @@ def rotate(label, instance, count, c, width, x):
 
 
 def blocks(s, instance, vector, i):
-    if not s.frames:
+    if not s.bases:
         return [[vector[j]] for j in s.subsets[i]]
-    line, frame = divmod(i, s.frames)
-    x = rotate(b"glancekey frames", instance, s.frames, frame, s.width, vector)
+    line, basis = divmod(i, s.bases)
+    x = rotate(b"glancekey frames", instance, s.bases, basis, s.width, vector)
     found = []
     for slot in range(s.size):
         variant = (line % s.variants + line // s.variants * slot) % s.variants
@@ -128,7 +128,7 @@ def read_head(data, user):
     if h.stretch:
         _, kib, passes, lanes = h.stretch
         need(8 * lanes <= kib <= 262144 and 1 <= passes <= 8 and 1 <= lanes <= 4)
-    h.header = data[: at.tell()]
+    h.binding = data[: at.tell()]
     h.lockers, h.looks, has_recovery, h.digest = at.take("IBB32s")
     need(1 <= h.lockers <= 2**20 and 1 <= h.looks <= 4 and has_recovery < 2)
     (h.wrapped,) = at.take(f"{24 * has_recovery}s")
@@ -157,7 +157,7 @@ def open_record(data, user, s, vector, pin=None, device_secret=b""):
     for i in range(h.lockers):
         guess = message(s, i, symbols(s, h.instance, vector, i))
         for salt, commitment, checks, masks in looks:
-            digest = hmac.digest(kdf(material, salt, "lockers", h.header), guess, "sha256")
+            digest = hmac.digest(kdf(material, salt, "lockers", h.binding), guess, "sha256")
             if digest[30:] == checks[2 * i : 2 * i + 2]:
                 secret = bytes(digest[k] ^ masks[16 * i + k] for k in range(16))
                 if hmac.digest(salt, secret + bytes(16), "sha256") == commitment:

@@ -1,6 +1,6 @@
 """A bundle whose "images" are 16x16 squares of noise, read with no model.
 
-Everything after the embedding is real: frames, lockers, search, records and the store.
+Everything after the embedding is real: bases, lockers, search, records and the store.
 """
 
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ def scheme(lockers=32, profile="default"):
         mean=np.full(256, 128, np.float32),
         matrix=random.standard_normal((80, 256), np.float32),
         codebook=codebook / np.linalg.norm(codebook, axis=1, keepdims=True),
-        frames=-(-lockers // 25),
+        bases=-(-lockers // 25),
         variants=5,
         lockers=lockers,
         budget=32 * lockers,

@@ -56,7 +56,7 @@ def test_counting_matches_the_hashes_of_real_searches():
         enrolled, reading = readings(0.8, random)
         key = bytes(32)
         lockers = kernels.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
-        attempt = kernels.Attempt(lockers, key, threads=1)
+        attempt = kernels.Searcher(lockers, key, threads=1)
         assert search.guided([attempt], [(0, instance.probe(reading))], 1 << 24) == b"s" * 16
         gaps.append(math.log2(attempt.hashes) - counting.hashes_needed(instance, enrolled, reading))
     assert abs(np.median(gaps)) < 1
@@ -85,7 +85,7 @@ def test_the_predicted_scan_is_the_real_one():
     both, real = [readings(cosine, random) for cosine in np.linspace(0.6, 0.99, 37)], []
     for enrolled, reading in both:
         lockers = kernels.lock(instance.layout, instance.symbols(enrolled), key, key, b"s" * 16)
-        attempt = kernels.Attempt(lockers, key, threads=1)
+        attempt = kernels.Searcher(lockers, key, threads=1)
         real.append(attempt.scan(instance.layout, instance.symbols(reading)) is not None)
     assert 5 < sum(real) < 32
     assert search_cost.scan_opens(instance, [Pair(a, b[None]) for a, b in both]).tolist() == real
@@ -130,7 +130,7 @@ def crowd(count, mean_cosine=0.0, seed=6, dimensions=64):
 def sign_scheme(size=40, lockers=500):
     random = np.random.default_rng(4)
     subsets = np.array([random.choice(64, size, replace=False) for _ in range(lockers)], np.uint16)
-    signs = {"codebook": np.ones((1, 1), np.float32), "frames": 0, "variants": 0}
+    signs = {"codebook": np.ones((1, 1), np.float32), "bases": 0, "variants": 0}
     return replace(scheme(), **signs, lockers=lockers, subsets=subsets)
 
 

@@ -65,7 +65,7 @@ def test_the_challenge_client_and_server(videos, enrolled):
             server.terminate()
 
 
-@pytest.mark.skipif(not (TOOLS / "sbin/cryptsetup").exists(), reason="run .ci/pam-tools first")
+@pytest.mark.skipif(not (TOOLS / "sbin/cryptsetup").exists(), reason="run `make tools` first")
 def test_the_disk_unlock(videos, enrolled, tmp_path):
     libraries = TOOLS / LIBRARIES, TOOLS / LIBRARIES.relative_to("usr")
     environment = os.environ | {

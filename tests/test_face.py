@@ -158,7 +158,7 @@ def test_two_records_of_one_face_share_nothing_past_their_headers(face, photos, 
         Enroller(face, store).enroll("ada", photos(2)[:5], pin=None)
         with store.transaction() as transaction:
             record = transaction.record("ada")
-        records.append(np.frombuffer(record.encode()[len(record.header.encode()) + 6 :], np.uint8))
+        records.append(np.frombuffer(record.encode()[len(record.binding.encode()) + 6 :], np.uint8))
     one, other = records
     assert np.unpackbits(one ^ other).mean() == pytest.approx(0.5, abs=0.002)
     runs = [{data[i : i + 8].tobytes() for i in range(len(data) - 7)} for data in records]

@@ -20,7 +20,7 @@ import stand_in
 from glancekey import BadInput, DamagedRecord, Key, NoMatch, vault
 from glancekey.basics import text
 from glancekey.basics.files import sha256
-from glancekey.formats.record import Header, Look, Record, Stretch
+from glancekey.formats.record import Binding, Look, Record, Stretch
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline.reading import combine, project
 from glancekey.pipeline.symbols import Instance
@@ -166,7 +166,7 @@ def exactly(size):
 @settings(derandomize=True, deadline=None, max_examples=50, database=None)
 @given(
     st.builds(
-        Header,
+        Binding,
         st.text(min_size=1, max_size=63) | st.just("n" * 255),
         exactly(32),
         exactly(32),
@@ -177,8 +177,8 @@ def exactly(size):
     st.lists(st.builds(Look, exactly(32), exactly(32), exactly(36)), min_size=1, max_size=4),
     st.just(b"") | exactly(24),
 )
-def test_a_record_survives_encoding(header, looks, recovery):
-    record = Record(header, tuple(looks), recovery).signed(KEY)
+def test_a_record_survives_encoding(binding, looks, recovery):
+    record = Record(binding, tuple(looks), recovery).signed(KEY)
     parsed = Record.parse(record.encode())
     assert parsed == record and parsed.is_signed_by(KEY)
     assert not replace(parsed, looks=parsed.looks * 2).is_signed_by(KEY)

@@ -55,9 +55,9 @@ def test_kernel_matches_the_reference(kernel):
         lockers = kernels.lock(case.layout, case.symbols, key, salt, secret, kernel)
         assert (lockers.data, lockers.commitment) == case.expected
         assert (
-            kernels.Attempt(lockers, key, kernel=kernel).scan(case.layout, case.symbols) == secret
+            kernels.Searcher(lockers, key, kernel=kernel).scan(case.layout, case.symbols) == secret
         )
-        wrong = kernels.Attempt(lockers, salt, kernel=kernel)
+        wrong = kernels.Searcher(lockers, salt, kernel=kernel)
         assert wrong.scan(case.layout, case.symbols) is None
         assert wrong.hashes == len(case.subsets)
         with kernels.Probe(case.layout, case.values, case.codebook, 1, kernel) as probe:
@@ -71,7 +71,7 @@ def test_each_lane_opens_its_own_locker(kernel):
     lockers = kernels.lock(layout, np.zeros(35, np.uint16), key, key, secret)
     for right in range(35):
         symbols = (np.arange(35) != right).astype(np.uint16)
-        assert kernels.Attempt(lockers, key, kernel=kernel).scan(layout, symbols) == secret
+        assert kernels.Searcher(lockers, key, kernel=kernel).scan(layout, symbols) == secret
 
 
 def test_a_hit_on_the_check_alone_gives_no_key():
@@ -80,7 +80,7 @@ def test_a_hit_on_the_check_alone_gives_no_key():
     checks = 2 * len(case.subsets)
     masks = bytes(byte ^ 1 for byte in lockers.data[checks:])
     forged = lockers._replace(data=lockers.data[:checks] + masks)
-    assert kernels.Attempt(forged, case.secrets[0]).scan(case.layout, case.symbols) is None
+    assert kernels.Searcher(forged, case.secrets[0]).scan(case.layout, case.symbols) is None
 
 
 def test_the_environment_forces_a_kernel(monkeypatch):

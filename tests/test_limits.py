@@ -113,7 +113,7 @@ def test_lengths_are_counted_in_bytes_after_composing():
 
 
 def test_secret_lengths(victim):
-    for data in (bytes(limits.SECRET_BYTES + 1), "text"):
+    for data in (bytes(limits.SEALED_BYTES + 1), "text"):
         with pytest.raises(BadInput):
             victim.site.vault.seal("ada", "big", data, key=victim.key)
     for secret in (bytes(15), bytes(1025), "sixteen letters."):
@@ -127,8 +127,8 @@ def test_secret_lengths(victim):
 )
 def test_a_record_cannot_ask_much_of_argon2(victim, settings):
     record = Record.parse(victim.record)
-    stretch = record.header.stretch._replace(**{"kib": 64} | settings)
-    forged = replace(record, header=replace(record.header, stretch=stretch))
+    stretch = record.binding.stretch._replace(**{"kib": 64} | settings)
+    forged = replace(record, binding=replace(record.binding, stretch=stretch))
     damage.overwrite(victim.site, "ada", forged.encode())
     with pytest.raises(DamagedRecord, match="Argon2"):
         victim.verify()
@@ -151,10 +151,10 @@ def test_oversized_rows_are_not_loaded(victim):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"lockers": limits.LOCKERS + 1, "frames": 1, "variants": 2000},
+        {"lockers": limits.LOCKERS + 1, "bases": 1, "variants": 2000},
         {"lockers": 0},
         {"budget": limits.BUDGET + 1},
-        {"frames": 2**32 - 1},
+        {"bases": 2**32 - 1},
         {"variants": 2**32 - 1},
         {"variants": 0},
         {"sharpness": float("nan")},
@@ -166,7 +166,7 @@ def test_oversized_rows_are_not_loaded(victim):
             "matrix": np.ones((512, 256)),
             "codebook": np.ones((1, 8)),
             "lockers": 1 << 20,
-            "frames": 1,
+            "bases": 1,
             "variants": 1024,
         },
     ],

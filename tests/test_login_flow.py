@@ -143,12 +143,12 @@ def test_a_stream_prefers_varied_frames(enroller, verifier):
 def test_all_the_tries_on_a_stream_share_one_budget(iris, verifier, key, monkeypatch):
     attempts = []
 
-    class Counted(kernels.Attempt):
+    class Counted(kernels.Searcher):
         def __init__(self, *arguments, **options):
             super().__init__(*arguments, **options)
             attempts.append(self)
 
-    monkeypatch.setattr(kernels, "Attempt", Counted)
+    monkeypatch.setattr(kernels, "Searcher", Counted)
     with pytest.raises(NoMatch):
         verifier.verify("ada", itertools.cycle(eye(2)), timeout=600)
     budget = iris.schemes[0].budget

@@ -36,7 +36,7 @@ def locked_to(probe, locker, symbols):
 
 
 def unopenable(probe, **options):
-    return kernels.Attempt(
+    return kernels.Searcher(
         kernels.lock(probe.layout, probe.symbols(), KEY, SALT, SECRET), SALT, **options
     )
 
@@ -53,11 +53,15 @@ def test_a_band_visits_exactly_the_candidates_that_brute_force_finds(
     assert probe.lowest_cost == everything[0][0]
     low, high = (everything[len(everything) * share // 4][0] for share in (1, 3))
     for cost, locker, symbols in everything:
-        attempt = kernels.Attempt(locked_to(probe, locker, symbols), KEY, kernel=kernel, threads=1)
-        assert attempt.search(probe, low, high, 1 << 20) == (SECRET if low <= cost < high else None)
-    attempt = unopenable(probe, kernel=kernel)
-    attempt.search(probe, low, high, 1 << 20)
-    assert attempt.hashes == sum(low <= cost < high for cost, _, _ in everything)
+        searcher = kernels.Searcher(
+            locked_to(probe, locker, symbols), KEY, kernel=kernel, threads=1
+        )
+        assert searcher.search(probe, low, high, 1 << 20) == (
+            SECRET if low <= cost < high else None
+        )
+    searcher = unopenable(probe, kernel=kernel)
+    searcher.search(probe, low, high, 1 << 20)
+    assert searcher.hashes == sum(low <= cost < high for cost, _, _ in everything)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
@@ -67,9 +71,9 @@ def test_bands_split_the_candidates_between_them_on_any_number_of_threads(thread
         [cost for cost, _, _ in reference.candidates(probe.layout.subsets, probe.costs())]
     )
     for low, high in pairwise([0, 40, 41, 41, 90, 150, 1000]):
-        attempt = unopenable(probe, threads=threads)
-        assert attempt.search(probe, low, high, 1 << 20) is None
-        assert attempt.hashes == ((low <= costs) & (costs < high)).sum()
+        searcher = unopenable(probe, threads=threads)
+        assert searcher.search(probe, low, high, 1 << 20) is None
+        assert searcher.hashes == ((low <= costs) & (costs < high)).sum()
 
 
 @pytest.mark.parametrize(("size", "alphabet"), [(21, 1024), (14, 4096), (224, 2)])
@@ -81,8 +85,8 @@ def test_a_swap_reaches_every_word_of_the_message(size, alphabet):
         symbols[position] = next(s for s in costs[position].argsort() if s != best[position])
         cost = int(costs[np.arange(size), symbols].sum())
         if size < 100 or cost - probe.lowest_cost < 20:
-            attempt = kernels.Attempt(locked_to(probe, 0, symbols), KEY)
-            assert attempt.search(probe, cost, cost + 1, 1 << 24) == SECRET
+            searcher = kernels.Searcher(locked_to(probe, 0, symbols), KEY)
+            assert searcher.search(probe, cost, cost + 1, 1 << 24) == SECRET
 
 
 @pytest.mark.parametrize(("alphabet", "sharpness"), [(1000, 2), (100, 8)])
@@ -90,9 +94,9 @@ def test_a_block_offers_only_its_likeliest_alternatives(alphabet, sharpness):
     probe, _, _ = make_probe(3, 1, 1, alphabet, sharpness)
     extras = np.sort(probe.costs()[0] - probe.lowest_cost)
     too_many = extras[kernels.ALTERNATIVES + 1] if alphabet > 128 else np.inf
-    attempt = unopenable(probe)
-    attempt.search(probe, 0, 60000, 1 << 20)
-    assert attempt.hashes == (extras < min(too_many, kernels.MAX_EXTRA)).sum() < alphabet
+    searcher = unopenable(probe)
+    searcher.search(probe, 0, 60000, 1 << 20)
+    assert searcher.hashes == (extras < min(too_many, kernels.MAX_EXTRA)).sum() < alphabet
 
 
 @pytest.mark.parametrize("kernel", kernels.available())
@@ -107,16 +111,16 @@ def test_costs_are_a_softmax_of_the_dot_products(kernel, alphabet):
 @pytest.mark.parametrize("budget", [0, 1, 255, 256, 257, 70_000])
 def test_the_budget_is_never_passed_and_nearly_all_used(budget):
     probe, _, _ = make_probe(5, 600, 8, 64, 2)
-    attempt = unopenable(probe, threads=3)
-    assert search.guided([attempt], [(0, probe)], budget) is None
-    assert 0.85 * budget <= attempt.hashes <= budget
+    searcher = unopenable(probe, threads=3)
+    assert search.guided([searcher], [(0, probe)], budget) is None
+    assert 0.85 * budget <= searcher.hashes <= budget
 
 
 def test_a_search_that_runs_out_of_candidates_ends():
     probe, _, _ = make_probe(6, 2, 2, 4)
-    attempt = unopenable(probe)
-    assert search.guided([attempt], [(0, probe)], 1 << 24) is None
-    assert attempt.hashes == 2 * 4**2
+    searcher = unopenable(probe)
+    assert search.guided([searcher], [(0, probe)], 1 << 24) is None
+    assert searcher.hashes == 2 * 4**2
 
 
 def test_a_likely_candidate_ends_the_search_before_later_poses_are_read():
@@ -128,9 +132,9 @@ def test_a_likely_candidate_ends_the_search_before_later_poses_are_read():
         yield 0, probe
         pytest.fail("the second pose was read")
 
-    attempt = kernels.Attempt(lockers, KEY)
-    assert search.guided([attempt], poses(), 1 << 24) == SECRET
-    assert attempt.hashes < 10_000
+    searcher = kernels.Searcher(lockers, KEY)
+    assert search.guided([searcher], poses(), 1 << 24) == SECRET
+    assert searcher.hashes < 10_000
     with pytest.raises(BadInput, match="closed"):
         probe.symbols()
 
@@ -139,18 +143,18 @@ def test_a_later_pose_and_a_second_look_are_searched():
     second, values, codebook = make_probe(8, 50, 8, 64, 2)
     first = kernels.Probe(second.layout, -values, codebook, 2)
     lockers = locked_to(second, 7, second.symbols()[second.layout.subsets[7]])
-    attempts = [unopenable(first), kernels.Attempt(lockers, KEY)]
-    assert search.guided(attempts, [(0, first), (3, second)], 1 << 22) == SECRET
+    searchers = [unopenable(first), kernels.Searcher(lockers, KEY)]
+    assert search.guided(searchers, [(0, first), (3, second)], 1 << 22) == SECRET
 
 
 def test_another_thread_cancels_a_running_search():
     probe, _, _ = make_probe(9, 600, 12, 64)
     cancel = Cancel()
-    attempt = unopenable(probe, cancel=cancel)
+    searcher = unopenable(probe, cancel=cancel)
     threading.Timer(0.05, cancel.set).start()  # it can only fire if the search let go of the GIL
     with pytest.raises(Cancelled):
-        attempt.search(probe, 0, 60000, 1 << 32)
-    assert 0 < attempt.hashes < 1 << 32
+        searcher.search(probe, 0, 60000, 1 << 32)
+    assert 0 < searcher.hashes < 1 << 32
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])

@@ -13,7 +13,7 @@ def site(tmp_path):
     return site
 
 
-@pytest.mark.parametrize("size", [0, 1, limits.SECRET_BYTES])
+@pytest.mark.parametrize("size", [0, 1, limits.SEALED_BYTES])
 def test_a_secret_opens_to_a_later_login(site, size):
     site.vault.seal("ada", "cl\u00e9", b"\xff" * size, key=site.key)
     assert site.vault.unseal("ada", "cle\u0301", key=site.verify("ada")) == b"\xff" * size

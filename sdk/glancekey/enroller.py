@@ -13,7 +13,7 @@ from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
 from glancekey.errors import BadInput, WrongKey
 from glancekey.formats import recovery
-from glancekey.formats.record import Head, Header, Look, Record
+from glancekey.formats.record import Binding, Head, Look, Record
 from glancekey.formats.scheme import Scheme
 from glancekey.keys import SECRET_BYTES, Key
 from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
@@ -59,11 +59,11 @@ class Enroller:
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
             transaction.require_no_user(user)
-            header, scheme = self._next_instance(transaction, user, pin)
-        look, key = self._lock(header, scheme, capture, pin, os.urandom(SECRET_BYTES))
+            binding, scheme = self._next_instance(transaction, user, pin)
+        look, key = self._lock(binding, scheme, capture, pin, os.urandom(SECRET_BYTES))
         with self._store.transaction(write=True) as transaction:
             transaction.require_no_user(user)
-            transaction.add(Record(header, (look,)).signed(key), scheme)
+            transaction.add(Record(binding, (look,)).signed(key), scheme)
             lockout.forgive(transaction, user)  # takes the space now that a login will write to
         return key
 
@@ -86,11 +86,11 @@ class Enroller:
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
             self._head_to_change(transaction, user, key)
-            header, scheme = self._next_instance(transaction, user, pin)
-        look, new_key = self._lock(header, scheme, capture, pin, os.urandom(SECRET_BYTES))
+            binding, scheme = self._next_instance(transaction, user, pin)
+        look, new_key = self._lock(binding, scheme, capture, pin, os.urandom(SECRET_BYTES))
         with self._store.transaction(write=True) as transaction:
             transaction.require_key(user, key)
-            transaction.add(Record(header, (look,)).signed(new_key), scheme)
+            transaction.add(Record(binding, (look,)).signed(new_key), scheme)
             for name in transaction.secret_names(user):
                 data = vault.read(transaction, user, name, key)
                 vault.write(transaction, user, name, data, new_key)
@@ -124,9 +124,9 @@ class Enroller:
             )
         if key._pin_proof is None:
             raise WrongKey("a key from a recovery code cannot add a look; change the PIN instead")
-        look, relocked = self._lock(record.header, scheme, capture, pin, key._secret)
+        look, relocked = self._lock(record.binding, scheme, capture, pin, key._secret)
         same_pin = constant_time.bytes_eq(relocked._pin_proof or b"", key._pin_proof)
-        if not same_pin or (pin is None) != (record.header.stretch is None):
+        if not same_pin or (pin is None) != (record.binding.stretch is None):
             raise WrongKey("the PIN or device secret is not the one that this key was opened with")
         self._replace(record.head, replace(record, looks=(*record.looks, look)), key)
 
@@ -157,13 +157,13 @@ class Enroller:
                 f"a new PIN replaces all {head.looks} looks of {user} with one; "
                 "pass drop_looks=True (--drop-looks), then add the others again"
             )
-        header = replace(
-            head.header,
+        binding = replace(
+            head.binding,
             has_device_secret=self._device_secret is not None,
             stretch=None if pin is None else new_stretch(),
         )
-        look, relocked = self._lock(header, scheme, capture, pin, key._secret)
-        self._replace(head, Record(header, (look,), head.recovery), key)
+        look, relocked = self._lock(binding, scheme, capture, pin, key._secret)
+        self._replace(head, Record(binding, (look,), head.recovery), key)
         key._pin_proof = relocked._pin_proof
 
     def new_recovery_code(self, user: str, key: Key) -> str:
@@ -172,24 +172,24 @@ class Enroller:
         with self._store.transaction(write=True) as transaction:
             transaction.require_key(user, key)
             record = transaction.record(user)
-            wrapped = recovery.wrap(code, record.header.enrolment, key._secret)
+            wrapped = recovery.wrap(code, record.binding.enrolment, key._secret)
             transaction.put(replace(record, recovery=wrapped).signed(key))
         return code
 
     def _head_to_change(self, transaction: Transaction, user: str, key: Key) -> Head:
         head = transaction.require_key(user, key)
-        if head.header.has_device_secret and self._device_secret is None:
+        if head.binding.has_device_secret and self._device_secret is None:
             raise BadInput(f"the enrolment of {user} has a device secret; give one again")
         return head
 
     def _next_instance(
         self, transaction: Transaction, user: str, pin: str | None
-    ) -> tuple[Header, Scheme]:
+    ) -> tuple[Binding, Scheme]:
         """A new frame seed, on the backbone that the user has had least."""
         past = transaction.instances(user)
         extractors = [extractor for _, extractor, *_ in past]
         scheme = min(self._bundle.schemes, key=lambda scheme: extractors.count(scheme.extractor))
-        header = Header(
+        binding = Binding(
             user=user,
             enrolment=os.urandom(32),
             scheme=scheme.id,
@@ -197,21 +197,21 @@ class Enroller:
             has_device_secret=self._device_secret is not None,
             stretch=None if pin is None else new_stretch(),
         )
-        return header, scheme
+        return binding, scheme
 
     def _lock(
-        self, header: Header, scheme: Scheme, capture: Capture, pin: str | None, secret: bytes
+        self, binding: Binding, scheme: Scheme, capture: Capture, pin: str | None, secret: bytes
     ) -> tuple[Look, Key]:
         with ThreadPoolExecutor(1) as background:
-            stretching = background.submit(Factors, header, check_pin(pin), self._device_secret)
+            stretching = background.submit(Factors, binding, check_pin(pin), self._device_secret)
             reading = enrolment_reading(capture, self._bundle.reader(scheme))
         factors = stretching.result()
-        look = lock(instance(scheme, header.instance), reading, factors, secret)
+        look = lock(instance(scheme, binding.instance), reading, factors, secret)
         capture.cancel.check()
-        return look, Key(secret, header.enrolment, factors.proof())
+        return look, Key(secret, binding.enrolment, factors.proof())
 
     def _replace(self, old: Head, new: Record, key: Key) -> None:
-        user = old.header.user
+        user = old.binding.user
         with self._store.transaction(write=True) as transaction:
             if transaction.require_key(user, key) != old:
                 raise WrongKey(f"the enrolment of {user} changed meanwhile; start over")

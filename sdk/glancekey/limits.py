@@ -8,14 +8,14 @@ STREAM_FRAMES = 3600
 NAME_BYTES = 255  # user names, secret names, labels and relying parties, as UTF-8
 PIN_BYTES = 1024
 DEVICE_SECRET_BYTES = range(16, 1025)
-SECRET_BYTES = 1 << 20
+SEALED_BYTES = 1 << 20
 LOOKS = 4
 
 # What a record or a bundle may demand.
 LOCKERS = 1 << 20
 BUDGET = 1 << 28
 BLOCKS = 1 << 16
-FRAME_SYMBOLS = 1 << 25  # lockers x size, where a table that large is computed and not stored
+LAYOUT_SYMBOLS = 1 << 25  # lockers x size, where a table that large is computed and not stored
 ALPHABET = 4096
 DIMENSIONS = 4096
 FEATURES = 8192

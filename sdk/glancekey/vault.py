@@ -14,7 +14,7 @@ from glancekey.store import Store, Transaction
 
 _VERSION = b"\x01"
 _NONCE_BYTES = 12
-_LARGEST = 1 + _NONCE_BYTES + limits.SECRET_BYTES + 16
+_LARGEST = 1 + _NONCE_BYTES + limits.SEALED_BYTES + 16
 
 
 def _cipher(user: str, name: str, key: Key) -> ChaCha20Poly1305:
@@ -52,8 +52,8 @@ class Vault:
 
     def seal(self, user: str, name: str, data: bytes, *, key: Key, replace: bool = False) -> None:
         user, name = text.name(user), text.name(name, "secret's name")
-        if not isinstance(data, bytes | bytearray) or len(data) > limits.SECRET_BYTES:
-            raise BadInput(f"a secret is bytes, and at most {limits.SECRET_BYTES} of them")
+        if not isinstance(data, bytes | bytearray) or len(data) > limits.SEALED_BYTES:
+            raise BadInput(f"a secret is bytes, and at most {limits.SEALED_BYTES} of them")
         with self._store.transaction(write=True) as transaction:
             transaction.require_key(user, key)
             if not replace and name in transaction.secret_names(user):

@@ -9,7 +9,7 @@ from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
 from glancekey.errors import DamagedRecord, NoMatch
 from glancekey.formats import recovery
-from glancekey.formats.record import Head, Header, Record
+from glancekey.formats.record import Binding, Head, Record
 from glancekey.keys import Key
 from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
 from glancekey.pipeline.factors import Factors, check_device_secret, check_pin
@@ -55,9 +55,9 @@ class Verifier:
             record = transaction.record(user)
             scheme = transaction.scheme(record, self._bundle.schemes)
             lockout.check(transaction, user)
-        self._check_factors(record.header, pin)
+        self._check_factors(record.binding, pin)
         with ThreadPoolExecutor(1) as background:
-            factors = background.submit(Factors, record.header, typed, self._device_secret)
+            factors = background.submit(Factors, record.binding, typed, self._device_secret)
             reader = self._bundle.reader(scheme)
             schedule = tries(capture.frames(reader.modality), stream=capture.length is None)
             if not (first := next(schedule, None)):
@@ -71,27 +71,27 @@ class Verifier:
         with self._store.transaction() as transaction:
             head = transaction.head(text.name(user))
         if not head.recovery:
-            raise NoMatch(f"{head.header.user} has no recovery code")
-        enrolment = head.header.enrolment
+            raise NoMatch(f"{head.binding.user} has no recovery code")
+        enrolment = head.binding.enrolment
         return self._accept(head, Key(recovery.unwrap(code, enrolment, head.recovery), enrolment))
 
-    def _check_factors(self, header: Header, pin: str | None) -> None:
+    def _check_factors(self, binding: Binding, pin: str | None) -> None:
         """Which factors an enrolment has is public, so saying so gives nothing away."""
         for name, needed, given in (
-            ("PIN", header.stretch is not None, pin is not None),
-            ("device secret", header.has_device_secret, self._device_secret is not None),
+            ("PIN", binding.stretch is not None, pin is not None),
+            ("device secret", binding.has_device_secret, self._device_secret is not None),
         ):
             if needed != given:
                 raise NoMatch(
-                    f"the enrolment of {header.user} {'needs a' if needed else 'has no'} {name}"
+                    f"the enrolment of {binding.user} {'needs a' if needed else 'has no'} {name}"
                 )
 
     def _accept(self, head: Head, key: Key) -> Key:
-        user = head.header.user
+        user = head.binding.user
         if not head.is_signed_by(key):
             raise DamagedRecord(f"the record of {user} has been tampered with")
         with self._store.transaction() as transaction:
-            if transaction.head(user).header != head.header:
+            if transaction.head(user).binding != head.binding:
                 raise NoMatch(f"the enrolment of {user} was replaced during this attempt")
             lockout.forgive(transaction, user)
         return key
@@ -104,8 +104,8 @@ def _search(
     factors: Future[Factors],
     schedule: Iterable[Try],
 ) -> Key:
-    header, opener = record.header, None
-    frames = instance(reader.scheme, header.instance)
+    binding, opener = record.binding, None
+    frames = instance(reader.scheme, binding.instance)
     for now in schedule:
         # Liveness comes first, or its error would confirm the face and PIN to a forger.
         if now.last:
@@ -114,9 +114,9 @@ def _search(
             continue
         readings = now.readings(reader)
         upright = next(readings)
-        if header.stretch and not factors.done() and now.quick and len(now.frames) < _READ_AHEAD:
+        if binding.stretch and not factors.done() and now.quick and len(now.frames) < _READ_AHEAD:
             continue
         opener = opener or Opener(frames, record.looks, factors.result(), capture.cancel)
         if secret := opener.open(chain([upright], readings), now.share):
-            return Key(secret, header.enrolment, factors.result().proof())
+            return Key(secret, binding.enrolment, factors.result().proof())
     raise NoMatch("no match")

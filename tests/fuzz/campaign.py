@@ -21,7 +21,7 @@ from PIL import ExifTags, Image
 from glancekey.bundle import BUILT_IN
 from glancekey.daemon import protocol
 from glancekey.formats import recovery
-from glancekey.formats.record import Header, Look, Record, Stretch
+from glancekey.formats.record import Binding, Look, Record, Stretch
 from glancekey.formats.scheme import Scheme
 from glancekey.keys import Key
 from glancekey.pipeline import images, kernels
@@ -50,7 +50,7 @@ class Outcome(NamedTuple):
 def seeds(target):
     replies = [protocol.encode_reply(protocol.Reply(status, b"text")) for status in protocol.Status]
     if target == "record":
-        plain = Header("ada", bytes(32), bytes(32), 0, False, None)
+        plain = Binding("ada", bytes(32), bytes(32), 0, False, None)
         full = replace(plain, has_device_secret=True, stretch=Stretch(bytes(16), 64, 1, 1))
         look, key = Look(bytes(32), bytes(32), bytes(36)), Key(bytes(16), bytes(32))
         records = Record(plain, (look,)), Record(full, (look, look), bytes(24))
@@ -59,7 +59,7 @@ def seeds(target):
         arrays = np.ones(1), np.ones((16, 1)), np.eye(2, 8)
         blocks = Scheme("m", "e", "p", "d", *arrays, 2, 2, 8, 64, 3, 0)
         subsets = np.arange(16).reshape(8, 2)
-        signs = replace(blocks, codebook=np.ones((1, 1)), frames=0, variants=0, subsets=subsets)
+        signs = replace(blocks, codebook=np.ones((1, 1)), bases=0, variants=0, subsets=subsets)
         return [blocks.encode(), signs.encode()]
     if target == "manifest":
         whole = [path.read_bytes() for path in sorted(BUILT_IN.glob("*/manifest.json"))]

@@ -34,13 +34,13 @@ def scheme(data):
     for _ in range(4):
         start += 1 + data[start]
     counts = list(struct.unpack_from("<9I", data, start))
-    features, dimensions, width, alphabet, size, frames, _, lockers, _ = counts
-    if frames:
+    features, dimensions, width, alphabet, size, bases, _, lockers, _ = counts
+    if bases:
         counts[1] = dimensions = size * width
     header = data[:start] + struct.pack("<9I", *counts) + data[start + 36 : start + 44]
     rest = data[start + 44 :]
     floats = _repeated(rest, features * (1 + dimensions) + alphabet // 2 * width).view(np.int8) / 64
-    subsets = _repeated(rest, 0 if frames else lockers * size).astype(int) % max(dimensions, 1)
+    subsets = _repeated(rest, 0 if bases else lockers * size).astype(int) % max(dimensions, 1)
     return header + floats.astype("<f4").tobytes() + subsets.astype("<u2").tobytes()
 
 

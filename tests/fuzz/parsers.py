@@ -29,7 +29,7 @@ with atheris.instrument_imports(include=["glancekey"]):
     from glancekey.daemon import protocol
     from glancekey.formats import recovery
     from glancekey.formats.manifest import FILE_NAME, Manifest
-    from glancekey.formats.record import Head, Header, Record
+    from glancekey.formats.record import Binding, Head, Record
     from glancekey.formats.scheme import Scheme
     from glancekey.pipeline import images, lockers
     from glancekey.pipeline.factors import Factors
@@ -39,8 +39,8 @@ with atheris.instrument_imports(include=["glancekey"]):
 import mending
 
 SECRET = bytes(range(16))
-HEADER = Header("ada", bytes(32), bytes(32), 0, True, None)
-RIGHT, WRONG = Factors(HEADER, None, b"right"), Factors(HEADER, None, b"wrong")
+BINDING = Binding("ada", bytes(32), bytes(32), 0, True, None)
+RIGHT, WRONG = Factors(BINDING, None, b"right"), Factors(HEADER, None, b"wrong")
 BUNDLE = Path("bundle")
 MANIFESTS = [path.read_bytes() for path in sorted(BUILT_IN.glob(f"*/{FILE_NAME}"))]
 
@@ -65,7 +65,7 @@ def record(data):
         with suppress(DamagedRecord):
             head = Head.parse(variant)
             assert variant.startswith(head.encode())
-            assert not head.header.stretch or head.header.stretch.kib <= limits.ARGON2_KIB
+            assert not head.binding.stretch or head.binding.stretch.kib <= limits.ARGON2_KIB
             assert Record.parse(variant).encode() == variant
             assert head.record_bytes == len(variant)
 
@@ -75,7 +75,7 @@ def scheme(data):
         with suppress(BadBundle, BadCapture):
             parsed = Scheme.parse(variant)
             assert parsed.encode() == variant
-            scores = parsed.frames * parsed.variants * parsed.size * parsed.alphabet
+            scores = parsed.bases * parsed.variants * parsed.size * parsed.alphabet
             if scores + parsed.lockers * parsed.size < 1 << 17:  # larger ones are only slow
                 _lock_and_open(replace(parsed, budget=min(parsed.budget, 1 << 12)), data[-1])
 

@@ -35,21 +35,21 @@ static float *floats(input *in, size_t count, int raw) {
 static const uint8_t KEY[GK_KEY_BYTES] = {1}, SALT[GK_KEY_BYTES] = {2};
 static const uint8_t SECRET[GK_SECRET_BYTES] = {3, 4, 5};
 
-static void check(int status, const gk_attempt *attempt) {
-    assert(attempt->hashes <= attempt->budget);
-    assert(status != GK_OPENED || !memcmp(attempt->secret, SECRET, sizeof SECRET));
+static void check(int status, const gk_call *call) {
+    assert(call->hashes <= call->budget);
+    assert(status != GK_OPENED || !memcmp(call->secret, SECRET, sizeof SECRET));
 }
 
 /* As the SDK does: a band is searched only once those below it have fitted in the budget. */
-static void search(input *in, gk_probe *probe, gk_attempt attempt) {
+static void search(input *in, gk_probe *probe, gk_call call) {
     uint32_t low = 0, high = gk_probe_lowest_cost(probe);
-    for (int band = 0; band < 6 && attempt.budget; band++, low = high) {
+    for (int band = 0; band < 6 && call.budget; band++, low = high) {
         high += take(in, band == 5 ? 2 : 1);
-        int status = gk_search(probe, low, high, &attempt);
+        int status = gk_search(probe, low, high, &call);
         if (status == GK_INVALID) return;
-        check(status, &attempt);
+        check(status, &call);
         if (status != GK_OK) return;
-        attempt.budget -= attempt.hashes;
+        call.budget -= call.hashes;
     }
 }
 
@@ -62,23 +62,23 @@ static void lock_and_open(input *in, const gk_layout *layout, gk_probe *probe, u
         uint32_t block = take(in, 2) % layout->blocks;
         symbols[block] = (uint16_t)(take(in, 2) % (layout->alphabet + 1));
     }
-    gk_attempt attempt = {KEY, SALT, commitment, lockers, &cancel, kernel, 1, layout->lockers};
+    gk_call call = {KEY, SALT, commitment, lockers, &cancel, kernel, 1, layout->lockers};
     if (gk_lock(layout, symbols, KEY, SALT, SECRET, kernel, lockers, commitment) == GK_OK) {
         assert(gk_lock(layout, symbols, KEY, SALT, SECRET, 0, again, commitment) == GK_OK);
         assert(!memcmp(lockers, again, bytes));
-        assert(gk_scan(layout, symbols, &attempt) == GK_OPENED);
-        check(GK_OPENED, &attempt);
+        assert(gk_scan(layout, symbols, &call) == GK_OPENED);
+        check(GK_OPENED, &call);
 
         for (uint32_t damage = take(in, 1) % 4; damage; damage--) lockers[take(in, 2) % bytes] ^= 1;
         uint32_t choices = take(in, 1);
         commitment[0] ^= choices & 1; /* so that the search runs to the end of its budget */
         cancel = choices >> 1 == 127;
-        attempt.threads = choices >> 5 == 1 ? 3 : 1;
-        attempt.budget = take(in, 2) % 2048;
-        check(gk_scan(layout, gk_probe_symbols(probe), &attempt), &attempt);
-        search(in, probe, attempt);
+        call.threads = choices >> 5 == 1 ? 3 : 1;
+        call.budget = take(in, 2) % 2048;
+        check(gk_scan(layout, gk_probe_symbols(probe), &call), &call);
+        search(in, probe, call);
     } else {
-        assert(gk_scan(layout, symbols, &attempt) == GK_INVALID);
+        assert(gk_scan(layout, symbols, &call) == GK_INVALID);
     }
     free(lockers), free(again), free(symbols);
 }

@@ -17,10 +17,10 @@ static void hex(const void *data, size_t bytes) {
     for (size_t i = 0; i < bytes; i++) printf("%02x", ((const uint8_t *)data)[i]);
 }
 
-static void outcome(int status, gk_attempt *attempt) {
-    printf(" %d %llu", status, (unsigned long long)attempt->hashes);
-    hex(attempt->secret, GK_SECRET_BYTES);
-    memset(attempt->secret, 0, GK_SECRET_BYTES);
+static void outcome(int status, gk_call *call) {
+    printf(" %d %llu", status, (unsigned long long)call->hashes);
+    hex(call->secret, GK_SECRET_BYTES);
+    memset(call->secret, 0, GK_SECRET_BYTES);
 }
 
 int main(void) {
@@ -40,13 +40,13 @@ int main(void) {
             hex(lockers, in.lockers * GK_LOCKER_BYTES);
             hex(commitment, sizeof commitment);
             hex(gk_probe_symbols(probe), 2 * in.blocks);
-            gk_attempt attempt = {key, salt, commitment, lockers, &cancel, kernel, 3, 20000, 0, {0}};
+            gk_call call = {key, salt, commitment, lockers, &cancel, kernel, 3, 20000, 0, {0}};
             uint32_t high = gk_probe_lowest_cost(probe) + in.high;
             /* Only the last locker can open, so the tail of the last batch is what counts. */
             memset(lockers, 0, 2 * (in.lockers - 1));
-            outcome(gk_scan(&layout, symbols, &attempt), &attempt);
-            attempt.key = salt; /* a wrong key: the search runs to the end of its band or budget */
-            outcome(gk_search(probe, 0, high, &attempt), &attempt);
+            outcome(gk_scan(&layout, symbols, &call), &call);
+            call.key = salt; /* a wrong key: the search runs to the end of its band or budget */
+            outcome(gk_search(probe, 0, high, &call), &call);
             putchar('\n');
             gk_probe_free(probe);
         }

@@ -64,7 +64,7 @@ class Setup:
             mean=mean,
             matrix=matrix,
             codebook=np.ones((1, 1), np.float32),
-            frames=0,
+            bases=0,
             variants=0,
             lockers=0,
             budget=0,

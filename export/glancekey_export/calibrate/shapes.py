@@ -98,19 +98,19 @@ def scheme(
 
 def reshaped(base: Scheme, width: int, alphabet: int) -> Scheme:
     """The same whitening, lockers and search with other symbols."""
-    frames, variants = _layout(Shape(base.dimensions, width, alphabet), base.lockers)
+    bases, variants = _layout(Shape(base.dimensions, width, alphabet), base.lockers)
     points = codebook.design(width, alphabet)
-    return replace(base, codebook=points, frames=frames, variants=variants)
+    return replace(base, codebook=points, bases=bases, variants=variants)
 
 
 def _layout(shape: Shape, lockers: int) -> tuple[int, int]:
-    """Frames and variants. More variants mean fewer blocks to score, but lockers more alike."""
+    """Bases and variants. More variants mean fewer blocks to score, but lockers more alike."""
     slots = shape.dimensions // shape.width
     wanted = min(slots * lockers * shape.alphabet / _SCORES, math.sqrt(lockers / 8))
     variants = max(slots, int(wanted), 2)
     while True:
-        frames = -(-lockers // variants**2)
+        bases = -(-lockers // variants**2)
         prime = all(variants % factor for factor in range(2, variants))
-        if prime and frames * variants * slots <= limits.BLOCKS:
-            return frames, variants
+        if prime and bases * variants * slots <= limits.BLOCKS:
+            return bases, variants
         variants += 1

@@ -149,15 +149,15 @@ def _accept_rate(scheme: Scheme, enrolments: list[Embedded], probes: list[Embedd
     return float(np.mean(chances))
 
 
-def _chance(frames: Instance, enrolled: Floats, probe: Floats) -> float:
+def _chance(instance: Instance, enrolled: Floats, probe: Floats) -> float:
     """The chance that an attempt like this one opens a locker.
 
     An attempt that needs about the whole budget counts in part. Counted as all or nothing, such
     attempts would move the rate by a point either way on any change, however harmless.
     """
-    budget = frames.scheme.budget
+    budget = instance.scheme.budget
     if not budget:
-        agree = frames.symbols(enrolled) == frames.symbols(probe)
-        return float(agree[frames.layout.subsets].all(axis=1).any())
-    excess = counting.hashes_needed(frames, enrolled, probe) - np.log2(budget)
+        agree = instance.symbols(enrolled) == instance.symbols(probe)
+        return float(agree[instance.layout.subsets].all(axis=1).any())
+    excess = counting.hashes_needed(instance, enrolled, probe) - np.log2(budget)
     return float(np.clip(0.5 - excess / 4, 0, 1))

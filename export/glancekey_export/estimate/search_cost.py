@@ -80,7 +80,7 @@ def search_work(
 ) -> Work:
     """log2 of the guided search's hashes for each pair. Each start has its own cost in bits.
 
-    How many candidates lie below a cost hardly depends on the reading, as frames turn it every
+    How many candidates lie below a cost hardly depends on the reading, as bases turn it every
     way. So that is counted once for all pairs, and each pair only finds its cheapest locker.
     """
     if not pairs:

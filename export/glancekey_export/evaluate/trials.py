@@ -14,7 +14,7 @@ from glancekey import limits
 from glancekey.basics.arrays import Floats
 from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, BadInput
-from glancekey.formats.record import Header, Record
+from glancekey.formats.record import Binding, Record
 from glancekey.formats.scheme import Scheme
 from glancekey.keys import SECRET_BYTES
 from glancekey.pipeline.capture import Capture, Frame
@@ -167,10 +167,10 @@ class Enrolled:
         self.instance: Instance = instance(reader.scheme, seed)
         self.reading = reader.read(_crops(person.frames))
         self._secret = os.urandom(SECRET_BYTES)
-        header = Header("evaluate", os.urandom(32), reader.scheme.id, seed, False, None)
-        self._factors = Factors(header, None, None)
+        binding = Binding("evaluate", os.urandom(32), reader.scheme.id, seed, False, None)
+        self._factors = Factors(binding, None, None)
         look = lock(self.instance, self.reading, self._factors, self._secret)
-        self.record = Record(header, (look,), mac=bytes(32))
+        self.record = Record(binding, (look,), mac=bytes(32))
 
     def verify(self, reader: Reader, frames: Sequence[Frame]) -> tuple[bool, int]:
         """Whether the Verifier's tries give the secret back, and the hashes that they took."""

@@ -47,16 +47,16 @@ class Workload:
         self._symbols = self._instance.symbols(self._stranger)
 
     def scan(self, kernel: str) -> int:
-        attempt = kernels.Attempt(self._lockers, _KEY, kernel=kernel, threads=1)
-        while attempt.hashes < _PEER_HASHES:
-            attempt.scan(self._instance.layout, self._symbols)
-        return attempt.hashes
+        searcher = kernels.Searcher(self._lockers, _KEY, kernel=kernel, threads=1)
+        while searcher.hashes < _PEER_HASHES:
+            searcher.scan(self._instance.layout, self._symbols)
+        return searcher.hashes
 
     def guided(self, kernel: str, threads: int, budget: int) -> int:
         """Scoring the symbols and making the candidates are part of the time."""
-        attempt = kernels.Attempt(self._lockers, _KEY, kernel=kernel, threads=threads)
-        search.guided([attempt], [(0, self._instance.probe(self._stranger, kernel))], budget)
-        return attempt.hashes
+        searcher = kernels.Searcher(self._lockers, _KEY, kernel=kernel, threads=threads)
+        search.guided([searcher], [(0, self._instance.probe(self._stranger, kernel))], budget)
+        return searcher.hashes
 
 
 def peer(name: str) -> Work | None:

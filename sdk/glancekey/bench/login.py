@@ -14,7 +14,7 @@ import numpy as np
 from glancekey.bundle import Bundle
 from glancekey.enroller import Enroller
 from glancekey.errors import GlancekeyError, NoMatch
-from glancekey.formats.record import Header
+from glancekey.formats.record import Binding
 from glancekey.pipeline.factors import Factors, new_stretch
 from glancekey.pipeline.images import decode
 from glancekey.pipeline.lockers import Opener, lock
@@ -48,23 +48,23 @@ def stages(
 ) -> dict[str, dict[str, float]]:
     """The first four are for one image; the search is for all the probe's."""
     scheme = bundle.schemes[0]
-    reader, frames = bundle.reader(scheme), instance(scheme, 0)
+    reader, first = bundle.reader(scheme), instance(scheme, 0)
     enrolled, reading = (
         reader.read([bundle.modality.crop(decode(image)) for image in images])
         for images in (enrol, probe)
     )
     pixels = decode(probe[0])
     crop = bundle.modality.crop(pixels)
-    header = Header("bench", bytes(32), scheme.id, 0, False, new_stretch())
-    factors = Factors(header, b"pin", None)
-    look = lock(frames, enrolled, factors, os.urandom(16))
+    binding = Binding("bench", bytes(32), scheme.id, 0, False, new_stretch())
+    factors = Factors(binding, b"pin", None)
+    look = lock(first, enrolled, factors, os.urandom(16))
     works: dict[str, Callable[[], object]] = {
         "decode": lambda: decode(probe[0]),
         "detect": lambda: bundle.modality.crop(pixels),
         "embed": lambda: bundle.reader(scheme).read([crop], quick=True),
-        "symbols": lambda: frames.symbols(reading),
-        "argon2id": lambda: Factors(header, b"pin", None),
-        "search": lambda: Opener(frames, [look], factors).open([(0, reading)]),
+        "symbols": lambda: first.symbols(reading),
+        "argon2id": lambda: Factors(binding, b"pin", None),
+        "search": lambda: Opener(first, [look], factors).open([(0, reading)]),
     }
     return {name: _summary([timed(work) for _ in range(rounds)]) for name, work in works.items()}
 

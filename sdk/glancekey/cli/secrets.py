@@ -40,11 +40,11 @@ def seal(parser: argparse.ArgumentParser) -> Runner:
         key = login.key()
         if args.file:
             with args.file.open("rb") as file:
-                data = file.read(limits.SECRET_BYTES + 1)
+                data = file.read(limits.SEALED_BYTES + 1)
         elif sys.stdin.isatty():
             data = common.read_hidden("Secret", None, "pipe it in", confirm=True).encode()
         else:
-            data = sys.stdin.buffer.read(limits.SECRET_BYTES + 1)
+            data = sys.stdin.buffer.read(limits.SEALED_BYTES + 1)
         if not data:  # most likely the command before the pipe failed
             raise BadInput("the secret is empty; nothing was sealed")
         Vault(login.store).seal(login.user, args.name, data, key=key, replace=args.replace)

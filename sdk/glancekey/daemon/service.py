@@ -196,7 +196,7 @@ class Service:
         """Whether a login needs a PIN. Raises if the camera should not be started at all."""
         _require_local(call.peer)
         with self._store.transaction() as transaction:
-            has_pin = transaction.head(call.request.user).header.stretch is not None
+            has_pin = transaction.head(call.request.user).binding.stretch is not None
         self._require_pin(has_pin)
         # No PIN prompt unless a password given in its place could be recognised and passed on.
         self._throttle.check(call.request.user)

@@ -43,8 +43,8 @@ class Stretch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Header:
-    """Everything here goes into the lockers' HMAC key."""
+class Binding:
+    """What the lockers are bound to: all of it goes into their HMAC key."""
 
     user: str
     enrolment: bytes  # random; stays the same for as long as the key does
@@ -86,7 +86,7 @@ class Head:
     """A record without its lockers. It is checked by itself, so that a recovery code and the
     sealed secrets outlive damage to the lockers, which are nearly all of the bytes."""
 
-    header: Header
+    binding: Binding
     lockers: int
     looks: int
     digest: bytes = field(repr=False)  # of the looks
@@ -96,7 +96,7 @@ class Head:
     @property
     def signed_part(self) -> bytes:
         counts = struct.pack("<IBB", self.lockers, self.looks, bool(self.recovery))
-        return self.header.encode() + counts + self.digest + self.recovery
+        return self.binding.encode() + counts + self.digest + self.recovery
 
     @property
     def record_bytes(self) -> int:
@@ -117,21 +117,21 @@ class Head:
 
     @classmethod
     def _take(cls, fields: wire.Fields) -> Self:
-        header = Header.parse(fields)
+        binding = Binding.parse(fields)
         lockers, looks, has_recovery, digest = fields.numbers("IBB32s")
         fields.require(
             1 <= lockers <= limits.LOCKERS and 1 <= looks <= limits.LOOKS and has_recovery < 2,
             "has counts out of range",
         )
         recovery = fields.take(RECOVERY_BYTES * has_recovery)
-        head = cls(header, lockers, looks, digest, recovery, mac=fields.take(32))
+        head = cls(binding, lockers, looks, digest, recovery, mac=fields.take(32))
         fields.require(fields.take(32) == head.encode()[-32:], "fails its checksum")
         return head
 
 
 @dataclass(frozen=True)
 class Record:
-    header: Header
+    binding: Binding
     looks: tuple[Look, ...] = field(repr=False)
     recovery: bytes = field(default=b"", repr=False)  # the secret, wrapped by a recovery code
     mac: bytes = field(default=b"", repr=False)
@@ -143,7 +143,7 @@ class Record:
     @cached_property
     def head(self) -> Head:
         digest = sha256(*chain(*self.looks))
-        return Head(self.header, self.lockers, len(self.looks), digest, self.recovery, self.mac)
+        return Head(self.binding, self.lockers, len(self.looks), digest, self.recovery, self.mac)
 
     def signed(self, key: Signer) -> Self:
         return replace(self, mac=key.sign_head(self.head.signed_part))
@@ -163,7 +163,7 @@ class Record:
             for _ in range(head.looks)
         )
         fields.end()
-        record = cls(head.header, looks, head.recovery, head.mac)
+        record = cls(head.binding, looks, head.recovery, head.mac)
         fields.require(record.head == head, "has damaged lockers")
         return record
 

@@ -19,7 +19,7 @@ _NUMBERS = "9I2f"
 
 @dataclass(frozen=True, eq=False)
 class Scheme:
-    """With `frames`, blocks of the rotated reading are named by `codebook`. With none, the
+    """With `bases`, blocks of the rotated reading are named by `codebook`. With none, the
     symbols are the reading's own signs, and `subsets` lists each locker's."""
 
     modality: str
@@ -29,7 +29,7 @@ class Scheme:
     mean: Floats = field(repr=False)  # features
     matrix: Floats = field(repr=False)  # dimensions x features
     codebook: Floats = field(repr=False)  # alphabet/2 x width
-    frames: int
+    bases: int
     variants: int
     lockers: int
     budget: int  # hashes for one verification; 0 is the plain scan
@@ -61,7 +61,7 @@ class Scheme:
     def encode(self) -> bytes:
         names = self.modality, self.extractor, self.preprocessing, self.profile
         shape = len(self.mean), self.dimensions, self.width, self.alphabet, self.size
-        counts = self.frames, self.variants, self.lockers, self.budget
+        counts = self.bases, self.variants, self.lockers, self.budget
         return b"".join(
             [
                 MAGIC + struct.pack("<H", FORMAT),
@@ -79,24 +79,24 @@ class Scheme:
         fields.start(MAGIC, FORMAT)
         modality, extractor, preprocessing, profile = (fields.text() for _ in range(4))
         *numbers, sharpness, agreement = fields.numbers(_NUMBERS)
-        features, dimensions, width, alphabet, size, frames, variants, lockers, budget = numbers
+        features, dimensions, width, alphabet, size, bases, variants, lockers, budget = numbers
         for name, value, least, most in (
             ("features", features, 1, limits.FEATURES),
             ("dimensions", dimensions, 1, limits.DIMENSIONS),
             ("alphabet", alphabet, 2, limits.ALPHABET),
             ("lockers", lockers, 1, limits.LOCKERS),
             ("budget", budget, 0, limits.BUDGET),
-            ("blocks", frames * variants * size, 0, limits.BLOCKS),
+            ("blocks", bases * variants * size, 0, limits.BLOCKS),
             ("sharpness", sharpness, 0.01, 100),
             ("agreement", agreement, -1, 1),
         ):
             fields.require(least <= value <= most, f"has {name} {value}, not {least} to {most}")
         fields.require(alphabet % 2 == 0, "has an odd alphabet")
         fields.require(1 <= size <= most_symbols(alphabet), f"has {size} symbols to a locker")
-        if frames:
+        if bases:
             fits = width in (8, 16) and size * width == dimensions
-            fields.require(fits and lockers <= frames * variants**2, "has an impossible layout")
-            fields.require(lockers * size <= limits.FRAME_SYMBOLS, "has too many symbols in all")
+            fields.require(fits and lockers <= bases * variants**2, "has an impossible layout")
+            fields.require(lockers * size <= limits.LAYOUT_SYMBOLS, "has too many symbols in all")
         else:
             fields.require((width, alphabet, variants) == (1, 2, 0), "has an impossible layout")
 
@@ -107,12 +107,12 @@ class Scheme:
 
         arrays = floats(features), floats(dimensions, features), floats(alphabet // 2, width)
         subsets = None
-        if not frames:
+        if not bases:
             subsets = np.frombuffer(fields.take(2 * lockers * size), "<u2").reshape(lockers, size)
             fields.require(subsets.max() < dimensions, "has a subset out of range")
         fields.end()
         names = modality, extractor, preprocessing, profile
-        layout = frames, variants, lockers, budget
+        layout = bases, variants, lockers, budget
         return cls(*names, *arrays, *layout, sharpness, agreement, subsets)
 
 

@@ -8,7 +8,7 @@ from glancekey import limits
 from glancekey.basics import text
 from glancekey.errors import BadInput
 from glancekey.formats.kdf import hkdf
-from glancekey.formats.record import Header, Stretch
+from glancekey.formats.record import Binding, Stretch
 
 
 def new_stretch() -> Stretch:
@@ -32,17 +32,17 @@ def check_pin(pin: str | None) -> bytes | None:
 class Factors:
     """Nothing stored can check these apart from the biometric, so guessing costs multiply."""
 
-    def __init__(self, header: Header, pin: bytes | None, device_secret: bytes | None) -> None:
+    def __init__(self, binding: Binding, pin: bytes | None, device_secret: bytes | None) -> None:
         stretched = b""
-        if header.stretch and pin is not None:
-            salt, kib, passes, lanes = header.stretch
+        if binding.stretch and pin is not None:
+            salt, kib, passes, lanes = binding.stretch
             argon2 = Argon2id(salt=salt, length=32, iterations=passes, lanes=lanes, memory_cost=kib)
             stretched = argon2.derive(pin)
         self._material = bytes([len(stretched)]) + stretched + (device_secret or b"")
-        self._header = header
+        self._binding = binding
 
     def locker_key(self, salt: bytes) -> bytes:
-        return hkdf(self._material, salt, "lockers", self._header.encode())
+        return hkdf(self._material, salt, "lockers", self._binding.encode())
 
     def proof(self) -> bytes:
-        return hkdf(self._material, self._header.enrolment, "factors")
+        return hkdf(self._material, self._binding.enrolment, "factors")

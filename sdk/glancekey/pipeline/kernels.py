@@ -166,7 +166,7 @@ class Probe:
         self._blocks.fill(0)
 
 
-class Attempt:
+class Searcher:
     """Tries at one set of lockers under one HMAC key. `hashes` counts the candidates so far."""
 
     def __init__(
@@ -203,11 +203,11 @@ class Attempt:
             "cancel": _buffer(self._cancel.flag, 1),
         }
         settings = {"kernel": self._kernel, "threads": self._threads, "budget": budget}
-        attempt = ffi.new("gk_attempt *", buffers | settings)
+        call = ffi.new("gk_call *", buffers | settings)
         try:
-            status = function(*arguments, attempt)
-            self.hashes += attempt.hashes
+            status = function(*arguments, call)
+            self.hashes += call.hashes
             _check(status)
-            return bytes(attempt.secret) if status == lib.GK_OPENED else None
+            return bytes(call.secret) if status == lib.GK_OPENED else None
         finally:
-            lib.gk_wipe(attempt.secret, lib.GK_SECRET_BYTES)
+            lib.gk_wipe(call.secret, lib.GK_SECRET_BYTES)

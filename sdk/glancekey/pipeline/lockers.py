@@ -32,8 +32,8 @@ class Opener:
         threads: int | None = None,
     ) -> None:
         self._instance = instance
-        self._attempts = [
-            kernels.Attempt(
+        self._searchers = [
+            kernels.Searcher(
                 kernels.Lockers(*look),
                 factors.locker_key(look.salt),
                 cancel=cancel,
@@ -44,7 +44,7 @@ class Opener:
 
     @property
     def hashes(self) -> int:
-        return sum(attempt.hashes for attempt in self._attempts)
+        return sum(searcher.hashes for searcher in self._searchers)
 
     def open(self, readings: Iterable[tuple[float, Floats]], share: float = 1) -> bytes | None:
         """The secret, or None. Each reading has its pose's cost; `share` caps this try's hashes."""
@@ -52,10 +52,10 @@ class Opener:
         if budget:
             probes = ((cost, instance.probe(reading)) for cost, reading in readings)
             allowed = min(int(budget * share), budget - self.hashes)
-            return search.guided(self._attempts, probes, allowed)
+            return search.guided(self._searchers, probes, allowed)
         for _, reading in readings:
             symbols = instance.symbols(reading)
-            for attempt in self._attempts:
-                if secret := attempt.scan(instance.layout, symbols):
+            for searcher in self._searchers:
+                if secret := searcher.scan(instance.layout, symbols):
                     return secret
         return None

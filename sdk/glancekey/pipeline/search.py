@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
-from glancekey.pipeline.kernels import COST_PER_BIT, MAX_EXTRA, Attempt, Probe
+from glancekey.pipeline.kernels import COST_PER_BIT, MAX_EXTRA, Probe, Searcher
 
 _FIRST_BAND = 4 * COST_PER_BIT
 _WIDEST_BAND = 3 * COST_PER_BIT
@@ -16,23 +16,23 @@ _DEAREST = 0xFFFE
 
 
 def guided(
-    attempts: Sequence[Attempt], probes: Iterable[tuple[float, Probe]], budget: int
+    searchers: Sequence[Searcher], probes: Iterable[tuple[float, Probe]], budget: int
 ) -> bytes | None:
     """Search for a secret with at most `budget` hashes in all, and close the probes.
 
     Each probe comes with its own cost in bits (an eye's rotation, say), lowest first. They are
     drawn one at a time, so none is made that the search ends without.
     """
-    start = sum(attempt.hashes for attempt in attempts)
+    start = sum(searcher.hashes for searcher in searchers)
 
     def spent() -> int:
-        return sum(attempt.hashes for attempt in attempts) - start
+        return sum(searcher.hashes for searcher in searchers) - start
 
     def band(offset: int, probe: Probe, low: int, high: int) -> bytes | None:
         low, high = max(0, low - offset), min(high - offset, _DEAREST)
-        for done, attempt in enumerate(attempts):
-            share = (budget - spent()) // (len(attempts) - done)
-            if high > low and (secret := attempt.search(probe, low, high, share)):
+        for done, searcher in enumerate(searchers):
+            share = (budget - spent()) // (len(searchers) - done)
+            if high > low and (secret := searcher.search(probe, low, high, share)):
                 return secret
         return None
 

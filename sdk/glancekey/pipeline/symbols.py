@@ -1,4 +1,4 @@
-"""A whitened reading to symbols, through the frames of one instance.
+"""A whitened reading to symbols, through the bases of one instance.
 
 Stored records depend on every step here: see docs/format.md before changing one.
 """
@@ -42,16 +42,16 @@ class _Rotations:
 
 
 class Instance:
-    """A frame cuts the reading into orthogonal slots, and a variant turns a slot within itself.
-    A locker takes one variant of each slot of one frame, so its symbols are independent."""
+    """A basis cuts the reading into orthogonal slots, and a variant turns a slot within itself.
+    A locker takes one variant of each slot of one basis, so its symbols are independent."""
 
     def __init__(self, scheme: Scheme, seed: int) -> None:
         self.scheme = scheme
         self.layout = _layout(scheme)
-        if scheme.frames:
+        if scheme.bases:
             width = scheme.width
-            self._frames = _Rotations(
-                b"glancekey frames", seed, scheme.frames, scheme.dimensions, width
+            self._bases = _Rotations(
+                b"glancekey frames", seed, scheme.bases, scheme.dimensions, width
             )
             variants = _Rotations(b"glancekey variants", seed, scheme.variants, width, width)
             axes = np.eye(width, dtype=np.float32)
@@ -60,8 +60,8 @@ class Instance:
     def blocks(self, reading: Floats) -> Floats:
         """A unit reading as blocks x width, scaled to unit variance."""
         values = reading * np.float32(np.sqrt(len(reading)))
-        if self.scheme.frames:
-            values = self._frames(values).reshape(-1, self.scheme.width) @ self._variants
+        if self.scheme.bases:
+            values = self._bases(values).reshape(-1, self.scheme.width) @ self._variants
         return values.reshape(-1, self.scheme.width)
 
     def probe(self, reading: Floats, kernel: str | None = None) -> Probe:
@@ -83,10 +83,10 @@ def _layout(scheme: Scheme) -> Layout:
     if scheme.subsets is not None:
         return Layout(scheme.subsets, scheme.dimensions, scheme.alphabet)
     # A locker's variants lie on a line modulo a prime, so two lockers share at most one block.
-    line, frame = np.divmod(np.arange(scheme.lockers, dtype=np.int32)[:, None], scheme.frames)
+    line, basis = np.divmod(np.arange(scheme.lockers, dtype=np.int32)[:, None], scheme.bases)
     slope, offset = np.divmod(line, scheme.variants)
     slot = np.arange(scheme.size, dtype=np.int32)
     variant = (offset + slope * slot) % scheme.variants
-    subsets = (variant * scheme.frames + frame) * scheme.size + slot
-    blocks = scheme.variants * scheme.frames * scheme.size
+    subsets = (variant * scheme.bases + basis) * scheme.size + slot
+    blocks = scheme.variants * scheme.bases * scheme.size
     return Layout(subsets.astype(np.uint16), blocks, scheme.alphabet)

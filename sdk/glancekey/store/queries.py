@@ -84,7 +84,7 @@ class Transaction:
         self.require_user(user)
         try:
             part = parse(self.blob("records", size, user=user))
-            if part.header.user != user:
+            if part.binding.user != user:
                 raise DamagedRecord("the record belongs to another user")
         except DamagedRecord as error:
             raise DamagedRecord(
@@ -117,18 +117,18 @@ class Transaction:
         """The record's scheme: one of `known` if it is there, or else the store's own copy."""
         from glancekey.formats.scheme import Scheme
 
-        wanted = record.header.scheme
+        wanted = record.binding.scheme
         scheme = next((scheme for scheme in known if scheme.id == wanted), None)
         if scheme is None:
             data = self.blob("schemes", limits.SCHEME_BYTES, id=wanted)
             if sha256(data) != wanted:
                 raise DamagedRecord(
-                    f"the store's copy of the scheme of {record.header.user} is missing or "
+                    f"the store's copy of the scheme of {record.binding.user} is missing or "
                     "damaged; load the bundle and profile that the enrolment was made with"
                 )
             scheme = Scheme.parse(data, DamagedRecord)
         if scheme.lockers != record.lockers:
-            raise DamagedRecord(f"the record of {record.header.user} does not fit its scheme")
+            raise DamagedRecord(f"the record of {record.binding.user} does not fit its scheme")
         return scheme
 
     def instances(self, user: str) -> list[tuple[int, str, str, str]]:
@@ -149,8 +149,8 @@ class Transaction:
             head = self.head(user)
             known = replace(
                 known,
-                has_pin=head.header.stretch is not None,
-                has_device_secret=head.header.has_device_secret,
+                has_pin=head.binding.stretch is not None,
+                has_device_secret=head.binding.has_device_secret,
                 has_recovery_code=bool(head.recovery),
                 looks=head.looks,
                 record_bytes=head.record_bytes,
@@ -161,9 +161,9 @@ class Transaction:
 
     def add(self, record: Record, scheme: "Scheme") -> None:
         """Store a new enrolment, in place of any old one. Its instance is never given again."""
-        header = record.header
-        if any(number >= header.instance for number, *_ in self.instances(header.user)):
-            raise AlreadyEnrolled(f"{header.user} was enrolled again meanwhile; start over")
+        binding = record.binding
+        if any(number >= binding.instance for number, *_ in self.instances(binding.user)):
+            raise AlreadyEnrolled(f"{binding.user} was enrolled again meanwhile; start over")
         self.db.execute(
             "INSERT INTO schemes VALUES (?, ?)"
             " ON CONFLICT (id) DO UPDATE SET data = excluded.data WHERE data != excluded.data",
@@ -171,7 +171,7 @@ class Transaction:
         )
         self.db.execute(
             "INSERT INTO instances VALUES (?, ?, ?, ?, ?)",
-            (header.user, header.instance, scheme.extractor, scheme.modality, scheme.profile),
+            (binding.user, binding.instance, scheme.extractor, scheme.modality, scheme.profile),
         )
         self.put(record)
 
@@ -179,7 +179,7 @@ class Transaction:
         self.db.execute(
             "INSERT INTO records (user, data) VALUES (?, ?)"
             " ON CONFLICT (user) DO UPDATE SET data = excluded.data",
-            (record.header.user, record.encode()),
+            (record.binding.user, record.encode()),
         )
 
     def remove(self, user: str) -> None:

@@ -113,7 +113,8 @@ class Finder:
         x, y = faces[0].landmarks.T
         for _ in range(quarters):
             x, y, rows, columns = rows - 1 - y, x, columns, rows
-        return np.stack([x, y], axis=1) * np.array([width / columns, height / rows], np.float32)
+        zoom = np.array([width / columns, height / rows], np.float32)
+        return np.asarray(np.stack([x, y], axis=1) * zoom, np.float32)
 
     def _close_up(self, rgb: Pixels, rough: Floats) -> _CloseUp | None:
         """Landmarks and score from a look at one size, so that resolution does not move them."""
