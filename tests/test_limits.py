@@ -68,6 +68,7 @@ def test_images_that_claim_gigapixels_are_refused_under_a_memory_cap(tmp_path):
     paths = []
     for kind in ("PNG", "JPEG", "GIF", "BMP", "TIFF", "PPM", "HEIF", "AVIF"):
         most = limits.PHOTO_PIXELS if kind in ("JPEG", "HEIF") else limits.IMAGE_PIXELS
+        most = limits.AVIF_PIXELS if kind == "AVIF" else most
         for side in (math.isqrt(most) + 1, 16000 if kind in ("HEIF", "AVIF") else 65000):
             paths.append(tmp_path / f"{side}.{kind}")
             paths[-1].write_bytes(claiming(kind, side))

@@ -3,6 +3,7 @@
 IMAGE_BYTES = 256 << 20
 PHOTO_PIXELS = 202_000_000  # JPEG and HEIC; a phone's "200 megapixels" are up to 16384x12288
 IMAGE_PIXELS = 65_000_000  # other formats and arrays; "64 megapixels" are up to 9280x6944
+AVIF_PIXELS = 44_000_000  # Pillow decodes no larger frame
 IMAGES = 64  # in a list; a stream is bounded by its timeout and by STREAM_FRAMES
 STREAM_FRAMES = 3600
 NAME_BYTES = 255  # user names, secret names, labels and relying parties, as UTF-8

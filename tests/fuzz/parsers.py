@@ -134,7 +134,7 @@ if __name__ == "__main__":
     targets = record, scheme, manifest, daemon, image
     target = {each.__name__: each for each in targets}[sys.argv.pop(1)]
     if target is image:
-        limits.IMAGE_PIXELS = limits.PHOTO_PIXELS = 1 << 18  # larger ones are only slow
+        limits.IMAGE_PIXELS = limits.PHOTO_PIXELS = limits.AVIF_PIXELS = 1 << 18  # more is slow
         warnings.simplefilter("ignore")
         with atheris.instrument_imports(include=["PIL"]):
             for seed in Path("corpus").glob("seed-*"):  # Pillow imports each decoder on first use

@@ -76,7 +76,8 @@ def _read(image: Image) -> NDArray[Any]:
         with _open(source) as picture:
             _check_pixels(*picture.size, limits.PHOTO_PIXELS)
             picture.draft(None, (_SHORT_SIDE, _SHORT_SIDE))  # only a JPEG can decode small
-            _check_pixels(*picture.size, limits.IMAGE_PIXELS)
+            most = limits.AVIF_PIXELS if picture.format == "AVIF" else limits.IMAGE_PIXELS
+            _check_pixels(*picture.size, most)
             return _upright(picture)
     except _DAMAGED as error:
         cause = str(getattr(error, "strerror", None) or error).strip()
