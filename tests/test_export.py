@@ -3,20 +3,31 @@
 import json
 import shutil
 from dataclasses import replace
+from itertools import product
 
 import cv2
 import numpy as np
 import pytest
 
+import networks
 from exports import assert_keys_survive, people_folder
-from glancekey import BadBundle, BadInput, Bundle, DeviceUnavailable, Enroller, Verifier, eyes
+from glancekey import (
+    BadBundle,
+    BadInput,
+    Bundle,
+    DeviceUnavailable,
+    Enroller,
+    ModelError,
+    Verifier,
+    eyes,
+)
 from glancekey.cli import main
 from glancekey.runtime import devices
 from glancekey.runtime.graph import Graph, Node
 from glancekey_export.calibrate.calibration import write_backbone
 from glancekey_export.convert import exporter
 from glancekey_export.convert.conversion import Conversion
-from glancekey_export.data import extractor_folder
+from glancekey_export.data import extractor_folder, notices
 
 ROUTES = [
     (name, precision)
@@ -55,6 +66,15 @@ def test_auto_takes_the_export_and_refuses_a_stranger(exported, face, photos, st
     assert_keys_survive(face, folder, "auto", store, photos)
 
 
+def test_an_export_of_sface_carries_its_licence_and_says_what_changed(exported):
+    folder, report = exported("litert-cpu", "int8")
+    assert "Version 2.0, January 2004" in (folder / notices.APACHE).read_text()
+    origin, change = (folder / notices.NOTICE).read_text().split("\n\n")
+    assert "SFace" in origin and "not disclosed" in origin
+    assert report["file"] in change and "int8" in change
+    assert not {notices.APACHE, notices.NOTICE} & set(Bundle.load(folder).manifest.files)
+
+
 def test_a_changed_export_is_refused(exported, photos, tmp_path):
     source, report = exported("litert-cpu", "int8")
     folder = shutil.copytree(source, tmp_path / "copy")
@@ -83,13 +103,18 @@ def generated_eyes(tmp_path_factory):
 
 def test_exports_add_up_and_earlier_enrolments_open(iris, generated_eyes, store, tmp_path, capsys):
     key = Enroller(iris, store).enroll("ada", [eyes.generate(9, n) for n in range(4)], pin=None)
-    source = "iris"
+    source = str(shutil.copytree(iris.folder, tmp_path / "source"))
+    (tmp_path / "source/LICENSE").write_text("the terms")
     for name in ("litert-cpu", "intel-gpu"):
         options = ["--images", str(generated_eyes), "-o", str(tmp_path / name), "--limit", "20"]
         assert main(["export", source, "--device", name, *options, "--json"]) == 0
         (report,) = json.loads(capsys.readouterr().out)["extractors"]
         assert set(report["profiles"]) == {"default", "strong"}
+        assert report["profiles"]["default"]["bits"] is None  # six eyes are too few
         source = str(tmp_path / name)
+    assert (tmp_path / "intel-gpu/LICENSE").read_text() == "the terms"
+    notice = (tmp_path / "intel-gpu" / notices.NOTICE).read_text()
+    assert notice.count("model0.litert-cpu") == notice.count("model0.intel-gpu") == 1
     bundle = Bundle.load(source, device="litert-cpu")
     assert set(bundle.manifest.backbones[0].exports) == {"litert-cpu", "intel-gpu"}
     opened = Verifier(bundle, store).verify("ada", [eyes.generate(9, n) for n in (4, 5)])
@@ -108,13 +133,19 @@ def with_a_fragile_layer(iris, folder):
         Node("Sub", ["lifted", lift], ["lowered"]),
     ]
     graph.outputs = ["lowered"]
+    return with_model(iris, graph, folder)
+
+
+def with_model(bundle, graph, folder):
+    """The bundle's default scheme on another model, which no calibration has vetted."""
+    spec = bundle.manifest.backbones[0].extractor
     settings = {
         name: getattr(spec, name) for name in ("height", "width", "colour", "mean", "scale")
     }
     spec = extractor_folder.write(folder, graph.serialise(), **settings)
-    scheme = replace(iris.schemes[0], extractor=spec.id)
+    scheme = replace(bundle.schemes[0], extractor=spec.id)
     backbone = write_backbone(folder, spec, folder / spec.model, [scheme], {})
-    replace(iris.manifest, backbones=(backbone,)).write(folder)
+    replace(bundle.manifest, backbones=(backbone,)).write(folder)
     return folder
 
 
@@ -136,6 +167,27 @@ def test_a_model_that_no_retry_saves_is_refused(iris, generated_eyes, tmp_path, 
     with pytest.raises(exporter.ParityLost, match="layers in fp32; choose a higher --precision"):
         exporter.export(source, device, generated_eyes, tmp_path / "out", limit=20)
     assert [path.name for path in tmp_path.iterdir()] == ["source"]
+
+
+def test_a_model_that_recognises_nobody_is_refused(face, photos, tmp_path):
+    untrained = Graph.read(networks.arcface(112, 128).save(tmp_path / "untrained.onnx"))
+    untrained.nodes += [Node("Sin", [untrained.outputs[0]], ["scrambled"])]
+    untrained.outputs = ["scrambled"]
+    source = with_model(face, untrained, tmp_path / "source")
+    people = people_folder(tmp_path / "people", photos, range(1, 5))
+    with pytest.raises(ModelError, match="accepts 0% of these people's own attempts"):
+        exporter.export(source, devices.profile("onnx-cpu"), people, tmp_path / "out", limit=20)
+    assert not (tmp_path / "out").exists()
+
+
+def test_turned_eyes_are_not_blamed_on_the_model(tmp_path):
+    for eye, turn in product(range(6), (-4, 4)):
+        (tmp_path / f"eyes/{eye}").mkdir(parents=True, exist_ok=True)
+        image = eyes.generate(eye, turn + 6, degrees=turn, openness=1)
+        cv2.imwrite(str(tmp_path / f"eyes/{eye}/{turn}.png"), image)
+    device = devices.profile("onnx-cpu")
+    (report,) = exporter.export("iris", device, tmp_path / "eyes", tmp_path / "out", limit=20)
+    assert report["profiles"]["default"]["accept_rate"][0] < 0.2
 
 
 def test_bad_folders_are_named(generated_eyes, photos, tmp_path):

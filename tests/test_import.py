@@ -2,11 +2,13 @@
 
 import json
 import runpy
+import warnings
 
 import numpy as np
 import onnx
 import pytest
 import torch
+from safetensors.torch import save_file
 
 import networks
 from exports import people_folder
@@ -32,22 +34,35 @@ class Net(nn.Sequential):
 def build():
     layers = nn.Conv2d(3, 4, 3, 2, 1), nn.BatchNorm2d(4), nn.PReLU(4), nn.Dropout(), nn.Flatten()
     return Net(*layers, nn.Linear(4 * 8 * 6, 512), nn.BatchNorm1d(512))
+
+def trained():
+    net = build()
+    net.load_state_dict(torch.load("state.pt"))
+    return net
+
+class Rows(nn.Module):
+    def forward(self, images):
+        return images.reshape(-1, 3 * 16 * 12)
+
+def rows():
+    return Rows()
 """
 
 
-def test_an_arcface_style_model_goes_from_file_to_key(photos, store, tmp_path):
-    source = networks.arcface(112).save(tmp_path / "arcface.onnx")
-    assert main(["import", str(source), "-o", str(tmp_path / "own"), "--colour", "bgr"]) == 0
+def test_an_arcface_style_model_goes_from_file_to_key(shared, photos, store, tmp_path):
+    source = shared / "models/mobilefacenet_512.onnx"
+    assert main(["import", str(source), "-o", str(tmp_path / "own")]) == 0
     people = people_folder(tmp_path / "people", photos, range(11, 41))
     bundle, out = tmp_path / "bundle", tmp_path / "out"
     calibrate(people, bundle, extractor=tmp_path / "own", targets={"default": 24}, lockers=500)
     exporter.export(bundle, devices.profile("litert-cpu"), people, out, limit=20)
-    assert {path.suffix for path in out.iterdir()} == {".json", ".onnx", ".scheme", ".tflite"}
+    assert {path.suffix for path in out.iterdir()} >= {".json", ".onnx", ".scheme", ".tflite"}
+    licence = (shared / "models/mobilefacenet_512.LICENSE").read_bytes()
+    assert (tmp_path / "own/LICENSE").read_bytes() == licence
+    assert "is mobilefacenet_512.onnx, rewritten" in (tmp_path / "own/NOTICE.txt").read_text()
 
-    # Its weights are random, so it is only expected to know the very same photos again.
-    faces = photos(2)[:3]
-    key = Enroller(Bundle.load(bundle), store).enroll("ada", faces, pin=None)
-    opened = Verifier(Bundle.load(out, device="litert-cpu"), store).verify("ada", faces)
+    key = Enroller(Bundle.load(bundle), store).enroll("ada", photos(2)[:5], pin=None)
+    opened = Verifier(Bundle.load(out, device="litert-cpu"), store).verify("ada", photos(2)[5:])
     assert opened.derive("disk") == key.derive("disk")
 
 
@@ -88,23 +103,63 @@ def test_external_weights_are_brought_inside(tmp_path):
     assert (tmp_path / "own/model.onnx").stat().st_size > (tmp_path / "weights").stat().st_size
 
 
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    model = onnx.load(networks.arcface().save(folder / "net.onnx"))
+    for side in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        side.dim_param = "any"
+    onnx.save(model, folder / "unsized.onnx")
+    (folder / "junk.onnx").write_text("not a model")
+    (folder / "net.py").write_text(TORCH_MODEL)
+    module = runpy.run_path(str(folder / "net.py"), run_name="net")["build"]().eval()
+    torch.save(module.state_dict(), folder / "state.pt")
+    torch.save(module.state_dict(), folder / "old.pth", _use_new_zipfile_serialization=False)
+    torch.save({"epoch": 3, "state_dict": module.state_dict()}, folder / "checkpoint.ckpt")
+    torch.save(torch.nn.Flatten(), folder / "pickled.pt")
+    save_file(module.state_dict(), folder / "state.safetensors")
+    example = (torch.zeros(1, 3, 16, 12),)
+    with warnings.catch_warnings(action="ignore"):
+        torch.jit.trace(module, example).save(str(folder / "script.pt"))
+        torch.export.save(torch.export.export(module, example), folder / "net.pt2")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["net.onnx"], "takes any x 3 x 16 x 16, but"),
-        (["net.onnx", "--size", "16", "--colour", "grey"], "N x 1 x 16 x 16"),
-        (["net.onnx", "--size", "16", "--scale", "0"], "scale not zero"),
-        (["missing.onnx"], "there is no file"),
-        (["junk.onnx"], "cannot import junk.onnx"),
-        (["state.pt"], "for a state dict FILE.py:FUNCTION with --weights"),
-        (["no_such_module:build"], "ModuleNotFoundError"),
+        ("net.onnx", "takes any x 3 x 16 x 16, but"),
+        ("net.onnx --size 16 --colour grey", "N x 1 x 16 x 16"),
+        ("net.onnx --size 16 --scale 0", "scale not zero"),
+        ("unsized.onnx", "3 x 112 x 112 (channels first); set --size"),
+        ("script.pt", "3 x 112 x 112 (channels first); set --size"),
+        ("net.pt2", "takes 1 x 3 x 16 x 12, but --colour and --size"),
+        ("net.py:build --weights state.pt", "3 x 112 x 112 (channels first); set --size"),
+        ("net.py:build --weights state.pt --size 16x12 --colour grey", "1 x 16 x 12 (channels"),
+        ("net.py:rows --size 16x24", "2 embeddings for one image"),
+        ("missing.onnx", "there is no file"),
+        ("junk.onnx", "cannot import junk.onnx"),
+        ("state.pt", "state.pt is a state dict: weights without the network"),
+        ("old.pth", "FILE.py:FUNCTION with --weights old.pth"),
+        ("state.safetensors", "is a state dict"),
+        ("checkpoint.ckpt", "is a state dict"),
+        ("pickled.pt", "If it is a pickled module"),
+        ("net.py --weights state.pt", "net.py:FUNCTION"),
+        ("net.py:build --size 16x12", "random weights"),
+        ("net.py:build --weights missing.pt", "there is no file missing.pt"),
+        ("net.py:build --weights checkpoint.ckpt", "Unexpected key(s)"),
+        ("no_such_module:build", "ModuleNotFoundError"),
     ],
 )
-def test_a_bad_source_is_named(arguments, message, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    networks.arcface().save(tmp_path / "net.onnx")
-    (tmp_path / "junk.onnx").write_text("not a model")
-    torch.save({"weight": torch.zeros(1)}, tmp_path / "state.pt")
-    assert main(["import", *arguments, "-o", "own"]) == 2
-    assert message in capsys.readouterr().err
-    assert not list(tmp_path.glob("*own*"))
+def test_a_bad_source_is_explained(arguments, message, sources, monkeypatch, capfd):
+    monkeypatch.chdir(sources)
+    assert main(["import", *arguments.split(), "-o", "own"]) == 2
+    (line,) = capfd.readouterr().err.splitlines()
+    assert message in line
+    assert not list(sources.glob("*own*"))
+
+
+def test_a_function_that_loads_its_own_weights_needs_no_others(sources, tmp_path, monkeypatch):
+    monkeypatch.chdir(sources)
+    assert main(["import", "net.py:trained", "--size", "16x12", "-o", str(tmp_path / "own")]) == 0
+    assert extractor_folder.read(tmp_path / "own")[0].features == 512

@@ -43,6 +43,7 @@ def work(tmp_path_factory):
                 Image.fromarray(pixels).save(work / part / str(eye) / f"{number}.bmp")
     torch.manual_seed(0)
     save_file(iris_network("resnet18", (32, 32), 16).trunk.state_dict(), work / "random")
+    (work / "random.LICENSE").write_text("the terms")
     glancekey(
         "train", "iris", "--generated", 15, "--out", work / "run", "--validate", work / "others",
         "--network", "resnet18", "--start-from", work / "random", "--size", "16x64",
@@ -78,6 +79,8 @@ def test_revocation_moves_through_trained_instances_and_then_derived_ones(
         "--out", exported,
     )  # fmt: skip
     listed = glancekey("instances", "list", "--bundle", exported)["instances"]
+    assert (exported / "LICENSE").read_text() == "the terms"
+    assert f"{ids[1]} has changed weights" in (exported / "NOTICE.txt").read_text()
     assert [(m["extractor"], m["exports"]) for m in listed] == [(id, ["onnx-cpu"]) for id in ids]
 
     loaded, load = [], Extractor.load

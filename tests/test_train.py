@@ -21,7 +21,7 @@ from safetensors.torch import load_file, save_file
 
 from glancekey import BadInput, DeviceUnavailable, ModelError
 from glancekey.cli import main
-from glancekey_export.data import extractor_folder, trained_on
+from glancekey_export.data import extractor_folder, notices, trained_on
 from glancekey_export.data.crops import Sample, Samples
 from glancekey_export.train import face, iris, losses, networks, output
 from glancekey_export.train.augment import FaceAugmentation, IrisAugmentation
@@ -279,6 +279,14 @@ def test_two_processes_share_the_steps_and_report_once(two_processes):
     assert "8/8" in done.stderr  # 4 epochs of 24 images, 2 x 6 at a time
     assert report["losses"]["face"][-1] < report["losses"]["face"][0]
     assert report["extractor"] == extractor_folder.read(folder)[0].id
+
+
+def test_a_student_of_sface_carries_its_licence(shared, tmp_path):
+    recipe = FaceRecipe("small", 1, batch=8, teacher="face")
+    (report,) = face.train(recipe, Run(tmp_path), people(range(8)))
+    notice = (tmp_path / "face-0" / notices.NOTICE).read_text()
+    assert "SFace" in notice and f"{report['extractor']} has changed weights" in notice
+    assert (tmp_path / "face-0" / notices.APACHE).is_file()
 
 
 def test_a_student_starts_from_its_teacher_and_trains_a_new_head_each(

@@ -19,6 +19,7 @@ from glancekey_export.convert import parity, vela
 from glancekey_export.convert.conversion import Conversion
 from glancekey_export.convert.parity import Crops, Gate, Parity
 from glancekey_export.convert.staging import new_folder
+from glancekey_export.data import notices
 
 _RANGE_IMAGES = 48
 _STAND_INS = {"onnxruntime": devices.BASE, "openvino": "openvino-cpu", "litert": "litert-cpu"}
@@ -54,6 +55,11 @@ def export(
             job = _Job(bundle, backbone, device, judge, crops, limit)
             path = folder / f"model{number}.{device.name}{job.conversion.suffix}"
             reports.append(job.run(path, say))
+            change = (
+                f"{path.name} is a changed form of extractor {backbone.extractor.id}: `glancekey "
+                f"export` rewrote its graph for {device.runtime}, at {device.precision} precision."
+            )
+            notices.pass_on(notices.of_backbone(home, backbone), folder, change)
             exports = backbone.exports | {device.name: path.name}
             figures = backbone.figures | {f"export:{device.name}": reports[-1]}
             backbones.append(replace(backbone, exports=exports, figures=figures))
@@ -87,6 +93,18 @@ class _Job:
         manifest, folder = bundle.manifest, bundle.folder
         self.spec, self.modality = backbone.extractor, bundle.modality
         self.device, self.judge = device, judge
+        base = backends.resolve(devices.BASE)
+        reference = Extractor.load(manifest, folder, replace(backbone, exports={}), base)
+        files = (manifest.path(folder, name) for name in backbone.schemes.values())
+        schemes = [Scheme.parse(file.read_bytes()) for file in files]
+        self.gate = Gate(Embedder(self.modality, reference), schemes, crops, attempts)
+        if (rate := self.gate.best_accept_rate()) < parity.LEAST_ACCEPTED:
+            raise ModelError(
+                f"refused: model {self.spec.id} accepts {rate:.0%} of these people's own attempts "
+                f"before any conversion, and {parity.LEAST_ACCEPTED:.0%} is the least; is it "
+                "trained, with the right --colour, --mean and --scale, and is each folder of "
+                "--images one person?"
+            )
         if self.spec.model.startswith(HUB):
             source = models.portable(self.spec.model.removeprefix(HUB))
         else:
@@ -95,11 +113,6 @@ class _Job:
         samples = extractor.inputs(self.spec, [view.pixels for view in views])
         with backends.reporting(f"convert model {self.spec.id}"):
             self.conversion = Conversion(source, device, samples)
-        base = backends.resolve(devices.BASE)
-        reference = Extractor.load(manifest, folder, replace(backbone, exports={}), base)
-        files = (manifest.path(folder, name) for name in backbone.schemes.values())
-        schemes = [Scheme.parse(file.read_bytes()) for file in files]
-        self.gate = Gate(Embedder(self.modality, reference), schemes, crops, attempts)
 
     def run(self, path: Path, say: Callable[[str], None]) -> Report:
         """Write the model, with as few layers kept in float as the gate allows."""

@@ -1,14 +1,21 @@
 """PyTorch modules, and the files that hold them, as ONNX."""
 
 import logging
+import pickle
 import pkgutil
 import runpy
 import tempfile
+import textwrap
 import warnings
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx
 import torch
+
+from glancekey.errors import BadInput, ModelError
+from glancekey_export.convert.advice import wrong_input
 
 _OPSET = 18
 
@@ -23,13 +30,67 @@ def load(source: str, weights: Path | None, shape: tuple[int, ...]) -> onnx.Mode
     if Path(source).is_file():
         if source.endswith(".pt2"):
             return _exported(torch.export.load(source))
-        return _scripted(source, shape)
+        if _is_script(source):
+            return _scripted(source, shape)
+        _state(Path(source))
+        raise BadInput(
+            f"{source} is a state dict: weights without the network. Write a function that "
+            f"builds the module, and import FILE.py:FUNCTION with --weights {source}"
+        )
     place, _, name = source.rpartition(":")
     build = runpy.run_path(place)[name] if place.endswith(".py") else pkgutil.resolve_name(source)
-    module = build()
+    module = build().eval()
     if weights:
-        module.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
+        _load_weights(module, source, weights)
+    embeddings = _embed(module, source, shape)
+    if not weights and not torch.allclose(embeddings, _embed(build().eval(), source, shape)):
+        raise BadInput(
+            f"{source} builds a model with random weights, as two calls give different "
+            "embeddings; name its state dict with --weights FILE"
+        )
     return to_onnx(module, shape)
+
+
+def _is_script(source: str) -> bool:
+    if not zipfile.is_zipfile(source):
+        return False
+    with zipfile.ZipFile(source) as archive:
+        return any(name.endswith("/constants.pkl") for name in archive.namelist())
+
+
+def _state(path: Path) -> Mapping[str, torch.Tensor]:
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        state = None
+    if not isinstance(state, Mapping):
+        raise ModelError(
+            f"{path} is not a state dict, nor ONNX, .pt2 or TorchScript. If it is a pickled "
+            "module, save its state_dict(), and import FILE.py:FUNCTION with --weights"
+        )
+    return state
+
+
+def _load_weights(module: torch.nn.Module, source: str, path: Path) -> None:
+    state = _state(path)
+    try:
+        module.load_state_dict(state)
+    except RuntimeError as error:
+        faults = "; ".join(textwrap.shorten(line, 160) for line in str(error).splitlines()[1:3])
+        raise ModelError(f"the weights in {path} do not fit {source} ({faults})") from None
+
+
+def _embed(module: torch.nn.Module, source: str, shape: tuple[int, ...]) -> torch.Tensor:
+    """The first output for a fixed image."""
+    image = torch.rand(1, *shape, generator=torch.Generator().manual_seed(0))
+    try:
+        with torch.no_grad():
+            output = module(image)
+    except (RuntimeError, ValueError, AssertionError, torch.jit.Error) as error:
+        raise wrong_input(source, shape, str(error).strip().rpartition("\n")[2]) from None
+    while not isinstance(output, torch.Tensor):
+        output = next(iter(output.values() if isinstance(output, Mapping) else output))
+    return output
 
 
 def _exported(
@@ -61,8 +122,10 @@ def _scripted(source: str, shape: tuple[int, ...]) -> onnx.ModelProto:
     """Only PyTorch's older exporter reads TorchScript."""
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "model.onnx")
+        module = torch.jit.load(source, map_location="cpu").eval()  # type: ignore[no-untyped-call]
+        _embed(module, source, shape)
         torch.onnx.export(
-            torch.jit.load(source, map_location="cpu").eval(),  # type: ignore[no-untyped-call]
+            module,
             (torch.zeros(1, *shape),),
             path,
             dynamo=False,

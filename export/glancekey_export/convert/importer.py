@@ -2,13 +2,16 @@
 
 from pathlib import Path
 
+import numpy as np
 import onnx
 from onnx import inliner
 
 from glancekey.errors import BadInput, GlancekeyError, ModelError
 from glancekey.formats.manifest import ExtractorSpec
+from glancekey.runtime import backends, devices
+from glancekey_export.convert.advice import first_line, wrong_input
 from glancekey_export.convert.staging import new_folder
-from glancekey_export.data import extractor_folder
+from glancekey_export.data import extractor_folder, notices
 
 
 def import_extractor(
@@ -28,7 +31,8 @@ def import_extractor(
     with new_folder(out) as folder:
         model = _read(source, weights, shape)
         _check_input(model, source, shape)
-        return extractor_folder.write(
+        _check_runs(model, source, shape, folder)
+        spec = extractor_folder.write(
             folder,
             model.SerializeToString(),
             height=height,
@@ -37,12 +41,20 @@ def import_extractor(
             mean=mean,
             scale=scale,
         )
+        if (origin := weights or Path(source.rpartition(":")[0] or source)).is_file():
+            change = f"Extractor {spec.id} is {origin.name}, rewritten by `glancekey import`."
+            notices.pass_on([origin], folder, change)
+    return spec
 
 
 def _read(source: str, weights: Path | None, shape: tuple[int, ...]) -> onnx.ModelProto:
     is_file = Path(source).is_file()
     if not is_file and ":" not in source:
         raise BadInput(f"there is no file {source}")
+    if is_file and source.endswith(".py"):
+        raise BadInput(f"name the function that builds the model: {source}:FUNCTION")
+    if weights and not weights.is_file():
+        raise BadInput(f"there is no file {weights}")
     if is_file and weights:
         raise BadInput("--weights goes with FILE.py:FUNCTION; a model file holds its own")
     try:
@@ -59,11 +71,23 @@ def _read(source: str, weights: Path | None, shape: tuple[int, ...]) -> onnx.Mod
             raise ModelError(
                 'importing from PyTorch needs the train extra: pip install ".[train]"'
             ) from None
-        reason = str(error).strip().partition("\n")[0]
         raise ModelError(
-            f"cannot import {source} ({type(error).__name__}: {reason}); give an ONNX, .pt2 or "
-            "TorchScript file, or for a state dict FILE.py:FUNCTION with --weights"
+            f"cannot import {source} ({type(error).__name__}: {first_line(error)}); give an "
+            "ONNX, .pt2 or TorchScript file, or for a state dict FILE.py:FUNCTION with --weights"
         ) from None
+
+
+def _check_runs(model: onnx.ModelProto, source: str, shape: tuple[int, ...], scratch: Path) -> None:
+    """A model that declares no size may still work at only one."""
+    path = scratch / extractor_folder.MODEL
+    path.write_bytes(model.SerializeToString())
+    runnable = backends.open_model(path, backends.resolve(devices.BASE))
+    try:
+        output = runnable.run(np.zeros((1, *shape), np.float32))[0]
+    except ModelError as error:
+        raise wrong_input(source, shape, error) from None
+    if output.ndim > 1 and len(output) != 1:
+        raise wrong_input(source, shape, f"it gives {len(output)} embeddings for one image")
 
 
 def _check_input(model: onnx.ModelProto, source: str, shape: tuple[int, ...]) -> None:

@@ -18,6 +18,7 @@ from glancekey_export.data import dataset
 from glancekey_export.estimate import counting, strength
 
 MOST_LOST = 0.01  # of the accept rate
+LEAST_ACCEPTED = 0.2  # a model under this has no accept rate to lose, so any export would pass
 IMAGES = 300
 ATTEMPTS = 300
 _ENROL, _PROBE = 5, 3
@@ -91,7 +92,7 @@ class Gate:
         self, reference: Embedder, schemes: Sequence[Scheme], crops: Crops, attempts: int = ATTEMPTS
     ) -> None:
         rng = np.random.default_rng(0)
-        self._schemes = schemes
+        self._embedder, self._schemes = reference, schemes
         self._singles = [*(person[0] for person in crops.people), *crops.strangers]
         self._enrolments: list[Embedded] = []
         self._probes: list[list[Crop]] = []
@@ -102,6 +103,19 @@ class Gate:
             self._enrolments.append(reference(shuffled[probes : probes + _ENROL]))
         self._reference = self._read(reference)
         self._rates = [self._accept_rates(scheme, self._reference) for scheme in schemes]
+
+    def best_accept_rate(self) -> float:
+        """Of the reference, in its kindest profile. One under LEAST_ACCEPTED is counted again
+        with each probe at its best pose, as turned eyes are no fault of the model."""
+        rate = max(rate for rate, _ in self._rates)
+        poses = self._embedder.modality.poses
+        if rate >= LEAST_ACCEPTED or len(poses) == 1:
+            return rate
+        turned = [
+            _nearest(self._schemes[0], enrolled, [self._embedder(crops, p.degrees) for p in poses])
+            for enrolled, crops in zip(self._enrolments, self._probes, strict=True)
+        ]
+        return max(_accept_rate(scheme, self._enrolments, turned) for scheme in self._schemes)
 
     def measure(self, exported: Embedder) -> dict[str, Parity]:
         readings = self._read(exported)
@@ -138,6 +152,11 @@ class Gate:
             bits=(was.bits, now.bits) if was and now else None,
             attempts=len(self._probes),
         )
+
+
+def _nearest(scheme: Scheme, enrolled: Embedded, probes: list[Embedded]) -> Embedded:
+    reading = whiten(scheme, *enrolled)
+    return max(probes, key=lambda probe: float(whiten(scheme, *probe) @ reading))
 
 
 def _accept_rate(scheme: Scheme, enrolments: list[Embedded], probes: list[Embedded]) -> float:

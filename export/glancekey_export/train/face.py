@@ -12,7 +12,7 @@ from glancekey.bundle import Bundle
 from glancekey.errors import BadInput
 from glancekey.pipeline.extractor import Extractor
 from glancekey.runtime import backends, devices
-from glancekey_export.data import extractor_folder
+from glancekey_export.data import extractor_folder, notices
 from glancekey_export.data.crops import Samples
 from glancekey_export.estimate import scores
 from glancekey_export.train import losses, output
@@ -27,13 +27,14 @@ from glancekey_export.train.splits import split
 _SCALE = 64
 
 
-def _teacher(source: str) -> Extractor:
-    if (Path(source) / extractor_folder.SPEC).is_file():
-        return Extractor(*extractor_folder.read(Path(source)), backends.resolve(devices.BASE))
+def _teacher(source: str) -> tuple[Extractor, list[notices.Source]]:
+    if ((folder := Path(source)) / extractor_folder.SPEC).is_file():
+        return Extractor(*extractor_folder.read(folder), backends.resolve(devices.BASE)), [folder]
     bundle = Bundle.load(source, device=devices.BASE)
     if bundle.manifest.modality.partition("/")[0] != "face":
         raise BadInput(f"the teacher {source} is not a face bundle")
-    return bundle.extractor(bundle.manifest.backbones[0].extractor.id)
+    first = bundle.manifest.backbones[0]
+    return bundle.extractor(first.extractor.id), notices.of_backbone(bundle.folder, first)
 
 
 def _taught(teacher: Extractor, samples: Samples) -> Floats:
@@ -48,7 +49,8 @@ def train(
     """Write the extractor folders `run.out`/face-SEED."""
     earlier = [recipe.start_from, Path(recipe.teacher) if recipe.teacher else None]
     data = split(samples, validation, earlier)
-    teacher = _teacher(recipe.teacher) if recipe.teacher else None
+    teacher, sources = _teacher(recipe.teacher) if recipe.teacher else (None, [])
+    sources += [recipe.start_from] if recipe.start_from else []
     taught = _taught(teacher, data.training) if teacher else None
     augment = FaceAugmentation(recipe.jitter)
     optimiser = partial(torch.optim.SGD, lr=recipe.learning_rate, momentum=0.9, weight_decay=5e-4)
@@ -76,6 +78,6 @@ def train(
             name = f"face-{seed}"
             stage = Stage(name, network, loss, batches, optimiser, decay=2, origin=origin)
             facts = {"recipe": asdict(recipe), "seed": seed, "losses": {"face": fit(stage, run)}}
-            save = partial(output.save, network, run.out / name, data, facts)
+            save = partial(output.save, network, run.out / name, data, facts, sources)
             reports.append(cluster.on_first(save))
     return reports

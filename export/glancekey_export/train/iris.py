@@ -86,7 +86,7 @@ def train(
             return {step.name: fit(stage, run)}
 
         base = new_network(run.seed)
-        base.load_trunk(first_weights(recipe))
+        base.load_trunk(start := first_weights(recipe))
         history = learn(_Step("pretraining", pretraining, recipe.pretrain_epochs), base, run.seed)
         history |= learn(_Step("stage-one", data.training, recipe.stage_one_epochs), base, run.seed)
 
@@ -99,5 +99,6 @@ def train(
             curves = history | learn(two, network, seed)
             facts = {"recipe": asdict(recipe), "seed": seed, "losses": curves}
             folder = run.out / f"{recipe.loss}-{seed}"
-            reports.append(cluster.on_first(partial(output.save, network, folder, data, facts)))
+            save = partial(output.save, network, folder, data, facts, [start])
+            reports.append(cluster.on_first(save))
         return reports

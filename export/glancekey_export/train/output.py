@@ -1,6 +1,7 @@
 """A trained network to an extractor folder, with its figures on the validation identities."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from glancekey.basics.files import replacing
 from glancekey.pipeline.extractor import Extractor
 from glancekey.runtime import backends, devices
 from glancekey_export.convert.from_torch import to_onnx
-from glancekey_export.data import extractor_folder, trained_on
+from glancekey_export.data import extractor_folder, notices, trained_on
 from glancekey_export.estimate import scores
 from glancekey_export.train.networks import WEIGHTS, Network
 from glancekey_export.train.splits import Split
@@ -20,8 +21,11 @@ REPORT = "training.json"
 Report = dict[str, Any]
 
 
-def save(network: Network, folder: Path, data: Split, facts: Report) -> Report:
-    """The figures come from the ONNX file, so they are those of what gets calibrated."""
+def save(
+    network: Network, folder: Path, data: Split, facts: Report, sources: Sequence[notices.Source]
+) -> Report:
+    """The figures come from the ONNX file, so they are those of what gets calibrated.
+    `sources` are the models that the network started from or imitated."""
     shape = network.spec
     channels = 1 if shape.colour == "grey" else 3
     spec = extractor_folder.write(
@@ -36,6 +40,8 @@ def save(network: Network, folder: Path, data: Split, facts: Report) -> Report:
     with replacing(folder / WEIGHTS) as file:
         file.write(safetensors.torch.save(network.trunk.state_dict()))
     trained_on.write(folder, data.seen)
+    change = f"Extractor {spec.id} has changed weights: `glancekey train` made it from the above."
+    notices.pass_on(sources, folder, change)
 
     extractor = Extractor(spec, folder / extractor_folder.MODEL, backends.resolve(devices.BASE))
     features, labels = data.validation.embed(extractor), data.validation.labels
