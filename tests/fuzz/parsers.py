@@ -40,7 +40,7 @@ import mending
 
 SECRET = bytes(range(16))
 BINDING = Binding("ada", bytes(32), bytes(32), 0, True, None)
-RIGHT, WRONG = Factors(BINDING, None, b"right"), Factors(HEADER, None, b"wrong")
+RIGHT, WRONG = Factors(BINDING, None, b"right"), Factors(BINDING, None, b"wrong")
 BUNDLE = Path("bundle")
 MANIFESTS = [path.read_bytes() for path in sorted(BUILT_IN.glob(f"*/{FILE_NAME}"))]
 
