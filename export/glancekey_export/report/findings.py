@@ -71,10 +71,12 @@ def gather(
             "statistics_people": len(people),
             **setup.figures(recipe),
         }
+    claimed = bundle.figures.get("bits")  # a manifest may hold anything there
     return {
         **found,
         "version": __version__,
         "folder": "/".join(folder.resolve().parts[-2:]),  # a report is shared; a home is not
+        "calibrated_bits": claimed if isinstance(claimed, int | float) else None,
         "mean_cosine": strength.mean_cosine(readings),
         "attack_work": attacks.attack_work(study, scheme),
         "cosines": _cosines(attempts),

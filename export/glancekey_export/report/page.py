@@ -6,7 +6,7 @@ from html import escape
 from importlib.resources import files
 from typing import Any
 
-from glancekey_export.report import figures, wording
+from glancekey_export.report import figures, verdict, wording
 from glancekey_export.report.chart import power
 from glancekey_export.report.figures import Findings
 
@@ -17,7 +17,7 @@ _LISTED_PAIRS = 20
 def render(found: Findings) -> str:
     title = f"{found['bundle']}, profile {found['profile']}, on {found['folder']}"
     style = files(__package__).joinpath("style.css").read_text()
-    sections = _summary, _methods, _accuracy, _security
+    sections = _verdict, _summary, _security, _accuracy, _methods
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -50,6 +50,24 @@ def _figure(title: str, svg: str, caption: str) -> str:
     return f"<figure>{_tag('h3', title)}{svg}{_tag('figcaption', caption)}</figure>"
 
 
+def _answer(kind: str, headline: str, reasons: Iterable[str]) -> str:
+    items = "".join(_tag("li", reason) for reason in reasons)
+    return f'<section class="answer {kind}">{_tag("h2", headline)}<ul>{items}</ul></section>'
+
+
+def _verdict(found: Findings) -> str:
+    grade, reasons = verdict.fitness(found)
+    scope = (
+        "This holds for people and images like those in the folder. Images from one sitting "
+        "make the accept rate optimistic, and so do people that the bundle was calibrated on."
+    )
+    return (
+        _answer(grade.name.lower(), grade.value, reasons)
+        + _answer("thief", *verdict.thief(found))
+        + _tag("p", scope, "note")
+    )
+
+
 def _summary(found: Findings) -> str:
     cards = "".join(
         f"<div>{_tag('dt', label)}{_tag('dd', value, 'figure')}{_tag('dd', note)}</div>"
@@ -63,7 +81,11 @@ def _summary(found: Findings) -> str:
     )
     if failures := "; ".join(f"{why}, {count:,}" for why, count in found["failures"].items()):
         protocol += f" Failed attempts: {failures}."
-    return f'<dl class="cards">{cards}</dl>{_tag("p", protocol)}'
+    facts = "".join(_tag("dt", name) + _tag("dd", text) for name, text in wording.conditions(found))
+    return (
+        f'{_tag("h2", "What was measured")}<dl class="cards">{cards}</dl>{_tag("p", protocol)}'
+        f'<dl class="facts">{facts}</dl>'
+    )
 
 
 def _bits_at(curve: dict[str, Any]) -> list[str]:
@@ -76,11 +98,9 @@ def _bits_at(curve: dict[str, Any]) -> list[str]:
 
 def _methods(found: Findings) -> str:
     counted, paper = found["counted"], found["paper"]
-    methods = counted["methods"]
+    methods, heading = counted["methods"], _tag("h2", "Methods compared")
     if methods is None:
-        return _tag("h2", "Accept rate against bits") + _tag(
-            "p", f"Methods are compared by their bits, and {wording.too_few(found)}."
-        )
+        return heading + _tag("p", f"They are compared by bits, and {wording.too_few(found)}.")
     rows = [
         [f"{label}, {searched}", f"{lockers:,}", *_bits_at(methods[name][search])]
         for name, (label, _) in figures.METHODS.items()
@@ -96,12 +116,11 @@ def _methods(found: Findings) -> str:
     )
     return "".join(
         [
-            _tag("h2", "Accept rate against bits"),
+            heading,
             _tag(
                 "p",
-                f"The curves on this page are counted, not hashed, over {counted['attempts']:,} "
-                f"attempts. For this profile counting gives {counted['accept_rate']:.1%} and the "
-                f"real lockers {found['accept_rate']:.1%}. Every method reads the same embeddings.",
+                "How the accept rate falls as the key gets stronger, for glancekey's symbols and "
+                "for the FiveEyes paper's sign bits. Every method reads the same embeddings.",
             ),
             f'<div class="scroll wide">{figures.bits(found)}</div>',
             _table(["Method", "Lockers", *rates], rows),
@@ -117,13 +136,12 @@ def _methods(found: Findings) -> str:
                 "is left out where that is too near the key's size to be safe.",
                 "note",
             ),
+            f'<div class="grid">{_entropy(found)}</div>',
         ]
     )
 
 
 def _entropy(found: Findings) -> str:
-    if found["subset_entropy"] is None:
-        return ""
     lowest = {name: entropy["lowest"] for name, entropy in found["subset_entropy"].items()}
     return _figure(
         "Entropy of subsets",
@@ -142,7 +160,6 @@ def _accuracy(found: Findings) -> str:
             "Each probe against each enrolment, at its best pose. A key needs far more than a "
             "gap between the two: the further right the genuine pairs lie, the more bits.",
         ),
-        _entropy(found),
         _figure(
             "Accept rate against frames",
             figures.frames(found),
@@ -156,7 +173,14 @@ def _accuracy(found: Findings) -> str:
             else "This profile uses the plain scan; this is what a guided search would accept.",
         ),
     ]
-    return f'{_tag("h2", "What decides it")}<div class="grid">{"".join(charts)}</div>'
+    counted = found["counted"]
+    method = (
+        f"The curves from here on are counted, not hashed, over {counted['attempts']:,} attempts. "
+        f"For this profile counting gives {counted['accept_rate']:.1%} and the real lockers "
+        f"{found['accept_rate']:.1%}."
+    )
+    heading = _tag("h2", "What decides the accept rate")
+    return f'{heading}{_tag("p", method)}<div class="grid">{"".join(charts)}</div>'
 
 
 def _security(found: Findings) -> str:
@@ -205,7 +229,7 @@ def _false_accepts(found: Findings) -> str:
         f"{found['false_accepts']:,} in {found['impostor_searches']:,} full searches, each of one "
         f"person's record with another's probe. The rate is below {bound:.2%} with 95% confidence, "
         f"if the searches are independent; they share people, so not quite. That proves "
-        f"{math.log2(1 / bound):.1f} bits, and no test of this size could prove the estimate above."
+        f"{math.log2(1 / bound):.1f} bits, and no test of this size could prove a strong key."
     )
     pairs = found["false_accept_pairs"][:_LISTED_PAIRS]
     if not pairs:

@@ -1,5 +1,7 @@
 """Phrases that the page and the terminal share."""
 
+from collections import Counter
+from pathlib import Path
 from typing import Any
 
 from glancekey_export.estimate.strength import FEWEST_PEOPLE
@@ -9,6 +11,7 @@ ATTACKS = {
     "collection": "a collection of other people's images",
     "photo": "one other image of the user",
 }
+_MODES = {"lists": "each attempt as a list of images", "streams": "each attempt as a stream"}
 
 
 def size(count: int) -> str:
@@ -45,3 +48,27 @@ def headline(found: dict[str, Any]) -> list[tuple[str, str, str]]:
         ),
         ("Record", size(found["record_bytes"]), f"{found['lockers']:,} lockers"),
     ]
+
+
+def conditions(found: dict[str, Any]) -> list[tuple[str, str]]:
+    """A label and a text for what ran, and for how much was left out. Nobody is named."""
+    rows = [
+        ("Device", found.get("device")),
+        ("Model", found.get("model_file") and Path(found["model_file"]).name),
+        ("Measured", _MODES.get(found.get("mode", ""))),
+        ("Skipped people", _by_reason(found.get("skipped_people", {}))),
+        ("Skipped files", _by_reason(found.get("skipped_files", {}))),
+    ]
+    return [(label, text) for label, text in rows if text]
+
+
+def _by_reason(skipped: dict[str, str]) -> str:
+    counts = Counter(skipped.values()).most_common()
+    return "; ".join(f"{count:,} ({reason})" for reason, count in counts)
+
+
+def skipped(found: dict[str, Any]) -> list[str]:
+    """A line that names each person and file that was left out. It is not for the page, which
+    gets shared."""
+    named = [*found.get("skipped_people", {}).items(), *found.get("skipped_files", {}).items()]
+    return [f"skipped {name}: {reason}" for name, reason in named]
