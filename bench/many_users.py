@@ -13,15 +13,22 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from glancekey import Bundle, Enroller, Store, Verifier
+from glancekey.pipeline.images import decode
 
 FACE = Path(__file__).parents[1] / "tests" / "golden" / "v1" / "drawn-face.png"
 ROUNDS, LOGINS = 3, 30
 
 
+def _shifted(pixels: np.ndarray) -> list[np.ndarray]:
+    return [np.roll(pixels, step, axis=1) for step in range(3)]
+
+
 def fill(folder: Path, users: int) -> None:
     store, bundle = Store(folder), Bundle.load("face")
-    key = Enroller(bundle, store).enroll("user 500", [FACE] * 3, pin=None)
+    key = Enroller(bundle, store).enroll("user 500", _shifted(decode(FACE)), pin=None)
     with store.transaction(write=True) as transaction:
         record = transaction.record("user 500")
         look = record.looks[0]._replace(data=os.urandom(len(record.looks[0].data)))

@@ -19,9 +19,8 @@ import numpy as np
 from glancekey import Bundle, Enroller, NoMatch, Store, Verifier
 from glancekey.bench import hashing
 from glancekey.bench.login import cold_verify, timed
-from glancekey.formats.record import Binding
 from glancekey.pipeline import kernels
-from glancekey.pipeline.factors import Factors, new_stretch
+from glancekey.pipeline.factors import new_stretch, stretched
 from glancekey.pipeline.symbols import instance
 from glancekey.runtime import models
 from glancekey_export.data import dataset
@@ -93,7 +92,6 @@ def hashes(bundle: Bundle) -> None:
 def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
     enroller, matcher = Enroller(base, store, device_secret=SECRET), Matcher()
     on_base, on_best = (Verifier(b, store, device_secret=SECRET) for b in (base, best))
-    binding = Binding("bench", bytes(32), bytes(32), 0, False, new_stretch())
     results = []
     for name, frames in people(source):
         probe = frames[5:]
@@ -105,7 +103,7 @@ def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
                 "base": partial(on_base.verify, name, probe),
                 "best": partial(on_best.verify, name, probe),
                 "pin": partial(on_base.verify, f"{name} with a PIN", probe, pin="206714"),
-                "argon2": partial(Factors, binding, b"206714", None),
+                "argon2": partial(stretched, b"206714", new_stretch()),
             }
             results.append(medians(works, 3))
     ms = {name: statistics.median(each[name] for each in results) for name in results[0]}

@@ -14,6 +14,7 @@ from glancekey import Enroller, Store, Vault, Verifier, enroller
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline.modality import Crop, Pose
 from glancekey.pipeline.reading import Embedder, Reader
+from glancekey.pipeline.voids import blank_gate
 
 PIN = "206714"
 
@@ -62,12 +63,18 @@ class Bundle:
         def flatten(crops):
             return np.array(crops, np.float32).reshape(len(crops), -1)
 
-        return Reader(Embedder(self.modality, flatten), scheme)
+        return Reader(
+            Embedder(self.modality, flatten), scheme, blank_gate(scheme.mean, scheme.matrix)
+        )
 
 
 def images(person, capture=0):
-    """Two captures of one person."""
-    square = np.random.default_rng(list(person.encode())).normal(128, 40, (16, 16))
+    """Two captures of one person. "NAME in glasses" is like NAME, but opens none of their locks."""
+    plain = person.removesuffix(" in glasses")
+    own, look = (
+        np.random.default_rng(list(p.encode())).normal(0, 40, (16, 16)) for p in (plain, person)
+    )
+    square = 128 + (own if person == plain else 0.72 * own + 0.69 * look)
     noise = np.random.default_rng(capture).normal(0, 1, (2, 16, 16))
     return list(np.clip(square + noise, 0, 255).astype(np.uint8))
 

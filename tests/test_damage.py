@@ -103,10 +103,10 @@ def test_a_record_names_the_model_that_it_needs(iris, store):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ('"format": 1', '"format": 2'),
-        ('"format": 1', '"format": true'),
-        ('"format": 1', '"format": 1, "format": 1'),
-        ('"format": 1', '"format": 1, "run": "this"'),
+        ('"format": 2', '"format": 3'),
+        ('"format": 2', '"format": true'),
+        ('"format": 2', '"format": 2, "format": 2'),
+        ('"format": 2', '"format": 2, "run": "this"'),
         ('"name": "iris"', '"name": "\\u001b[2J"'),
         ('"name": "iris"', '"name": "\\ud800"'),
         ('"default": "', '"default": "../'),

@@ -22,7 +22,7 @@ from glancekey.basics import text
 from glancekey.basics.files import sha256
 from glancekey.formats.record import Binding, Look, Record, Stretch
 from glancekey.formats.scheme import Scheme
-from glancekey.pipeline.reading import combine, project
+from glancekey.pipeline.reading import combine
 from glancekey.pipeline.symbols import Instance
 from glancekey.store import lockout, tallies
 
@@ -39,7 +39,7 @@ def each(group):
 
 def reading_of(case, scheme):
     person = VECTORS["people"][case["person"]]
-    views = project(scheme, np.float32(person["embeddings"]))
+    views = (np.float32(person["embeddings"]) - scheme.mean) @ scheme.matrix.T
     return combine(scheme, views, np.float32(person["weights"]))
 
 

@@ -16,6 +16,7 @@ from glancekey import (
     Cancel,
     Cancelled,
     Enroller,
+    LockedOut,
     NoMatch,
     NotLive,
     UnknownUser,
@@ -80,14 +81,15 @@ def test_the_device_secret_is_part_of_the_lockers(iris, store, verifier):
 
 
 def test_composed_and_decomposed_accents_are_the_same_user_and_pin(enroller, verifier):
-    key = enroller.enroll("Zo\u00eb", eye(1)[:5], pin="caf\u00e9")
-    assert verifier.verify("Zoe\u0308", eye(1)[5:], pin="cafe\u0301") == key
+    key = enroller.enroll("Zo\u00eb", eye(1)[:5], pin="caf\u00e9 noir")
+    assert verifier.verify("Zoe\u0308", eye(1)[5:], pin="cafe\u0301 noir") == key
     with pytest.raises(NoMatch, match="needs a PIN"):
         verifier.verify("Zo\u00eb", eye(1)[5:])
 
 
 def test_a_second_look_gives_the_same_key(enroller, verifier, key):
-    enroller.add_look("ada", eye(3)[:5], key=key, pin=None)
+    recovered = verifier.recover("ada", enroller.new_recovery_code("ada", key))
+    enroller.add_look("ada", eye(3)[:5], key=key, pin=None, recovered=recovered)
     assert verifier.verify("ada", eye(1)[5:]) == verifier.verify("ada", eye(3)[5:]) == key
 
 
@@ -150,7 +152,7 @@ def test_all_the_tries_on_a_stream_share_one_budget(iris, verifier, key, monkeyp
 
     monkeypatch.setattr(kernels, "Searcher", Counted)
     with pytest.raises(NoMatch):
-        verifier.verify("ada", itertools.cycle(eye(2)), timeout=600)
+        verifier.verify("ada", itertools.chain(*map(eye, range(2, 12))), timeout=600)
     budget = iris.schemes[0].budget
     assert 0.8 * budget < sum(attempt.hashes for attempt in attempts) <= budget
 
@@ -188,12 +190,21 @@ def test_liveness_fails_closed(iris, store, key, checks):
         Enroller(iris, store, liveness=checks).enroll("bob", eye(2)[:5], pin=None)
 
 
+def test_a_spoof_ends_the_attempt_and_counts(iris, store, key):
+    for error in (*[NotLive] * 5, LockedOut):
+        answers = iter([None, False, True])
+        verifier = Verifier(iris, store, liveness=[lambda _, a=answers: next(a), lambda _: None])
+        with pytest.raises(error):
+            verifier.verify("ada", itertools.cycle(eye(1)))
+        assert error is LockedOut or list(answers) == [True]
+
+
 def test_a_liveness_check_can_wait_for_more_frames(iris, store, key):
     seen = []
 
     def blinked(frames):
         seen.append(frames)
-        return len(frames) >= 4
+        return len(frames) >= 4 or None
 
     assert Verifier(iris, store, liveness=blinked).verify("ada", itertools.cycle(eye(1))) == key
     assert len(seen[-1]) >= 4

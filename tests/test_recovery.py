@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -44,6 +46,29 @@ def test_a_code_ends_with_a_newer_code_or_a_rotation(victim):
         site.verifier.recover("ada", newer)
     with pytest.raises(WrongKey):
         site.enroller.new_recovery_code("ada", victim.key)
+
+
+def test_a_device_secret_refuses_a_record_that_was_planted_without_one(victim):
+    bare = stand_in.Site(victim.site.folder, victim.site.bundle)
+    code = bare.enroller.new_recovery_code("mal", bare.enrol("mal"))
+    with pytest.raises(NoMatch, match="has no device secret"):
+        victim.site.verifier.recover("mal", code)
+
+
+def test_a_code_opens_a_store_on_read_only_media(victim):
+    folder = victim.site.folder
+    victim.site.database.chmod(0o644)
+    script = f"""
+import glancekey
+key = glancekey.Verifier(None, store := glancekey.Store({str(folder)!r})).recover("ada", input())
+print(glancekey.Vault(store).unseal("ada", "disk", key=key).hex())"""
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if subprocess.run([*namespace, "true"]).returncode:
+        pytest.skip("needs a private mount namespace")
+    mount = 'mount --bind -o ro "$0" "$0" && exec "$@"'
+    command = [*namespace, "sh", "-c", mount, folder, sys.executable, "-c", script]
+    output = subprocess.check_output(command, input=victim.code, text=True)
+    assert bytes.fromhex(output) == damage.SECRET
 
 
 def test_a_code_ends_a_lockout(victim):

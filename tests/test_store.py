@@ -3,7 +3,7 @@ import sqlite3
 import stat
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from unittest import mock
 
 import numpy as np
@@ -102,11 +102,13 @@ def test_the_failure_counts_do_not_follow_a_link(site, tmp_path):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can use another user's store")
-def test_root_does_not_take_the_failure_counts_from_the_owner(site):
+@pytest.mark.parametrize("pin", [stand_in.PIN, "wrong", None])
+def test_root_does_not_take_the_failure_counts_from_the_owner(site, pin):
     site.enrol("ada")
     (site.folder / tallies.FILE_NAME).unlink()
     os.chown(site.database, 1234, 1234)
-    site.verify("ada")
+    with suppress(NoMatch):
+        site.verify("ada", pin)
     assert (site.folder / tallies.FILE_NAME).stat().st_uid == 1234
 
 
@@ -157,7 +159,7 @@ def test_an_old_record_leaves_every_file(site, ending, monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", as_upstream_builds_it)
     site.enrol("bob")
     key = site.enrol("ada")
-    site.enroller.add_look("ada", stand_in.images("glasses"), key=key, pin=stand_in.PIN)
+    site.enroller.add_look("ada", stand_in.images("ada in glasses"), key=key, pin=stand_in.PIN)
     site.vault.seal("ada", "disk", os.urandom(20_000), key=key)
     site.enrol("cy")
     with closing(connect(site.database)) as db:
@@ -182,7 +184,7 @@ def test_nothing_secret_is_stored(site):
     code = site.enroller.new_recovery_code("ada", key)
     site.verify("ada")
     typed = stand_in.PIN, code, code.replace("-", "")
-    held = key._secret, key._pin_proof, b"a sealed secret", stand_in.images("ada")[0][0].tobytes()
+    held = key._secret, key._proof, b"a sealed secret", stand_in.images("ada")[0][0].tobytes()
     assert not any(secret in on_disk(site) for secret in (*map(str.encode, typed), *held))
 
 

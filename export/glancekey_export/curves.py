@@ -48,7 +48,8 @@ def against_bits(
         scanning = not points or points[-1].plain > 0
         plain = accepted(study, scheme, attempts, 0) if scanning else 0.0
         points.append(Point(bits, plain, guided))
-        if guided is not None and guided < _POOR and plain < _HOPELESS:
+        hopeless = guided is not None and guided < _POOR and plain < _HOPELESS
+        if hopeless or bits >= strength.MOST_BITS:
             break
     return sorted(points, key=lambda point: point.bits)
 

@@ -1,6 +1,6 @@
 """The recipe for the built-in iris bundle: `python -m glancekey_export.iris_bundle FOLDER`.
 
-It reads no image. The iris modality's crops are already close to white noise, so any
+It reads no image of anyone. The iris modality's crops are already close to white noise, so any
 orthonormal patterns give white values, and the recipe only has to pick the steadiest ones.
 """
 
@@ -10,13 +10,19 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from glancekey import eyes
 from glancekey.basics.arrays import Floats
-from glancekey.formats.manifest import Manifest
+from glancekey.formats.gate import Gate
+from glancekey.formats.manifest import ExtractorSpec, Manifest
+from glancekey.pipeline import voids
+from glancekey.pipeline.extractor import Extractor
 from glancekey.pipeline.modality.iris import Iris
 from glancekey.pipeline.modality.iris.strip import ELEVATION, HEIGHT, WIDTH
 from glancekey.pipeline.modality.iris.texture import COSINES, NEUTRAL, UNIT
+from glancekey.pipeline.reading import Embedder
+from glancekey.runtime import backends, devices
 from glancekey.runtime.graph import Graph, Node
-from glancekey_export.calibrate import calibration, shapes
+from glancekey_export.calibrate import calibration, fitting, shapes
 from glancekey_export.calibrate.shapes import Quality
 from glancekey_export.data import extractor_folder
 
@@ -24,6 +30,7 @@ FEATURES = 208
 _WAVES, _CYCLES = 8, 48  # the finest detail that a pattern may have, outwards and around
 _FREEDOM = 0.89  # degrees of freedom a dimension that the profiles are sized for
 _COSINE = 0.92  # of the poorest probes that they should still accept
+_EYES = 48  # generated, for the gate
 _AGREEMENT = 0.35  # five standard deviations above two strangers' cosine
 
 
@@ -81,6 +88,13 @@ def extractor() -> bytes:
     return Graph("strip", shape, nodes, weights, ["embedding"], {"": 17}).serialise()
 
 
+def _gate(spec: ExtractorSpec, model: Path) -> Gate:
+    embedder = Embedder(Iris(), Extractor(spec, model, backends.resolve(devices.BASE)))
+    gate = voids.blank_gate(np.zeros(FEATURES, np.float32), np.eye(FEATURES, dtype=np.float32))
+    pictures = [eyes.generate(identity, 0) for identity in range(_EYES)]
+    return voids.with_voids(gate, list(voids.find(embedder, gate, pictures, _EYES)))
+
+
 def build(out: Path) -> Manifest:
     calibration.require_new(out)
     qualities = {size: Quality(_FREEDOM * size, _COSINE) for size in range(160, FEATURES + 1, 16)}
@@ -100,9 +114,11 @@ def build(out: Path) -> Manifest:
             freedom = qualities[shape.dimensions].freedom
             schemes.append(scheme)
             method = f"assumes {_FREEDOM} degrees of freedom a dimension; see docs/iris.md"
-            figures[profile] = calibration.profile_figures(scheme, target, freedom, method)
+            figures[profile] = fitting.profile_figures(scheme, target, freedom, method)
         model = folder / extractor_folder.MODEL
-        backbone = calibration.write_backbone(out, spec, model, schemes, figures)
+        backbone = calibration.write_backbone(
+            out, spec, model, schemes, figures, _gate(spec, model)
+        )
     made_with = "python -m glancekey_export.iris_bundle"
     return Manifest("iris", Iris.id, (backbone,), made_with=made_with).write(out)
 

@@ -26,6 +26,7 @@ from glancekey.errors import (
     StoreError,
     UnknownSecret,
     UnknownUser,
+    Unsynced,
     WrongKey,
 )
 
@@ -62,6 +63,7 @@ __all__ = [
     "StoreError",
     "UnknownSecret",
     "UnknownUser",
+    "Unsynced",
     "Vault",
     "Verifier",
     "WrongKey",

@@ -18,7 +18,8 @@ async def run(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T
 
         key = await aio.run(verifier.verify, "ada", camera, pin=pin, feedback=label.set_text)
 
-    `feedback` is called on the event loop. Cancelling the task cancels the method.
+    `feedback` is called on the event loop. Cancelling the task cancels the method, unless it
+    is already storing a change: then its result is returned, as the change has happened.
     """
     options: dict[str, Any] = kwargs
     options["cancel"] = cancel = options.get("cancel") or Cancel()
@@ -32,6 +33,7 @@ async def in_thread(work: Callable[[], T], cancel: Cancel, executor: Executor | 
 
     A cancelled task ends only once the work has, so that what the work uses can then be closed.
     """
+    changes = cancel.changes
     outcome = asyncio.get_running_loop().run_in_executor(executor, work)
     try:
         return await asyncio.shield(outcome)
@@ -40,4 +42,6 @@ async def in_thread(work: Callable[[], T], cancel: Cancel, executor: Executor | 
         while not outcome.done():
             with suppress(asyncio.CancelledError, Exception):
                 await asyncio.shield(outcome)
+        if cancel.changes > changes:
+            return outcome.result()
         raise

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from glancekey.basics.arrays import Floats
 from glancekey.errors import BadBundle
+from glancekey.formats.gate import Gate
 from glancekey.formats.manifest import Backbone, Manifest
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline import modality
@@ -31,7 +32,8 @@ class Bundle:
         self.device = backends.resolve(device, exports=exported)
         self.schemes = tuple(self._scheme(backbone) for backbone in backbones)
         self._extractors: dict[str, Extractor] = {}
-        self._loading = threading.Lock()
+        self._gates: dict[str, Gate] = {}
+        self._loading = threading.RLock()
 
     @classmethod
     def load(
@@ -72,7 +74,36 @@ class Bundle:
                 f"{self.modality.id}; load the bundle that it was made with"
             )
         self._check(scheme, self._backbone(scheme.extractor))
-        return Reader(Embedder(self.modality, self.extractor(scheme.extractor)), scheme)
+        return Reader(self._embedder(scheme.extractor), scheme, self.gate(scheme.extractor))
+
+    def gate(self, extractor_id: str) -> Gate:
+        with self._loading:
+            if extractor_id not in self._gates:
+                backbone = self._backbone(extractor_id)
+                gate = self._stored_gate(backbone) or self._improvised_gate(backbone)
+                if len(gate.mean) != backbone.extractor.features:
+                    raise BadBundle(f"the gate of bundle {self.folder} is for another model")
+                self._gates[extractor_id] = gate
+            return self._gates[extractor_id]
+
+    def _embedder(self, extractor_id: str) -> Embedder:
+        return Embedder(self.modality, self.extractor(extractor_id))
+
+    def _stored_gate(self, backbone: Backbone) -> Gate | None:
+        """A bundle of format 1 has no gates, but may have a built-in bundle's extractor."""
+        manifest, folder, name = self.manifest, self.folder, backbone.gate
+        if not name:
+            manifest = Manifest.read(folder := BUILT_IN / self.modality.id.partition("/")[0])
+            same = (one for one in manifest.backbones if one.extractor.id == backbone.extractor.id)
+            name = next((one.gate for one in same), "")
+        return Gate.parse(manifest.path(folder, name).read_bytes()) if name else None
+
+    def _improvised_gate(self, backbone: Backbone) -> Gate:
+        from glancekey.pipeline import voids  # few bundles need it
+
+        first = self.manifest.path(self.folder, next(iter(backbone.schemes.values())))
+        scheme = Scheme.parse(first.read_bytes())
+        return voids.improvised_gate(self._embedder(backbone.extractor.id), scheme)
 
     def _backbone(self, extractor_id: str) -> Backbone:
         for backbone in self.manifest.backbones:

@@ -8,6 +8,7 @@ class Cancel:
 
     def __init__(self) -> None:
         self.flag = bytearray(1)  # the C search reads this byte while it runs
+        self.changes = 0  # that went past their last chance to be cancelled
 
     def set(self) -> None:
         self.flag[0] = 1
@@ -18,3 +19,8 @@ class Cancel:
     def check(self) -> None:
         if self.is_set():
             raise Cancelled("cancelled")
+
+    def last_chance(self) -> None:
+        """`check`, just before a change is stored."""
+        self.check()
+        self.changes += 1

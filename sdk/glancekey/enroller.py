@@ -1,11 +1,10 @@
 """Making, changing and destroying enrolments."""
 
 import os
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
-
-from cryptography.hazmat.primitives import constant_time
+from functools import partial
 
 from glancekey import limits, vault
 from glancekey.basics import text
@@ -15,21 +14,25 @@ from glancekey.errors import BadInput, WrongKey
 from glancekey.formats import recovery
 from glancekey.formats.record import Binding, Head, Look, Record
 from glancekey.formats.scheme import Scheme
-from glancekey.keys import SECRET_BYTES, Key
+from glancekey.keys import Key
+from glancekey.pipeline import engine
 from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
-from glancekey.pipeline.enrolment import enrolment_reading
 from glancekey.pipeline.factors import Factors, check_device_secret, check_pin, new_stretch
 from glancekey.pipeline.images import Image
-from glancekey.pipeline.lockers import lock
-from glancekey.pipeline.symbols import instance
+from glancekey.pipeline.owner import Owner
 from glancekey.store import Store, Transaction, lockout
 
 TIMEOUT = 20.0
+ShowCode = Callable[[str], object]
 
 
 class Enroller:
     """`images` is a list or a stream of paths, encoded bytes or arrays; `timeout` ends a stream.
-    `feedback` hears "ok" or a BadCapture reason for each image. `pin=None` is biometric only."""
+    `feedback` hears "ok" or a BadCapture reason for each image. `pin=None` is biometric only.
+
+    `show_code` asks for a recovery code, and is given it before anything is stored. So whatever
+    stops the change, either the old code or the one shown works.
+    """
 
     def __init__(
         self,
@@ -50,20 +53,21 @@ class Enroller:
         images: Iterable[Image],
         *,
         pin: str | None,
+        show_code: ShowCode | None = None,
         timeout: float = TIMEOUT,
         feedback: Feedback | None = None,
         cancel: Cancel | None = None,
     ) -> Key:
         """Enrol a new user and return their key."""
-        user = text.name(user)
+        user, typed = text.new_name(user), None if pin is None else text.new_pin(pin)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
             transaction.require_no_user(user)
             binding, scheme = self._next_instance(transaction, user, pin)
-        look, key = self._lock(binding, scheme, capture, pin, os.urandom(SECRET_BYTES))
-        with self._store.transaction(write=True) as transaction:
+        record, key = self._new_record(binding, scheme, capture, typed, None, show_code)
+        with self._change(capture.cancel) as transaction:
             transaction.require_no_user(user)
-            transaction.add(Record(binding, (look,)).signed(key), scheme)
+            transaction.add(record, scheme)
             lockout.forgive(transaction, user)  # takes the space now that a login will write to
         return key
 
@@ -74,6 +78,7 @@ class Enroller:
         *,
         key: Key,
         pin: str | None,
+        show_code: ShowCode | None = None,
         timeout: float = TIMEOUT,
         feedback: Feedback | None = None,
         cancel: Cancel | None = None,
@@ -85,12 +90,13 @@ class Enroller:
         user = text.name(user)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
-            self._head_to_change(transaction, user, key)
+            head = self._head_to_change(transaction, user, key)
             binding, scheme = self._next_instance(transaction, user, pin)
-        look, new_key = self._lock(binding, scheme, capture, pin, os.urandom(SECRET_BYTES))
-        with self._store.transaction(write=True) as transaction:
+        typed = self._next_pin(head, key, pin)
+        record, new_key = self._new_record(binding, scheme, capture, typed, key.owner, show_code)
+        with self._change(capture.cancel) as transaction:
             transaction.require_key(user, key)
-            transaction.add(Record(binding, (look,)).signed(new_key), scheme)
+            transaction.add(record, scheme)
             for name in transaction.secret_names(user):
                 data = vault.read(transaction, user, name, key)
                 vault.write(transaction, user, name, data, new_key)
@@ -107,28 +113,30 @@ class Enroller:
         *,
         key: Key,
         pin: str | None,
+        recovered: Key | None = None,
         timeout: float = TIMEOUT,
         feedback: Feedback | None = None,
         cancel: Cancel | None = None,
     ) -> None:
-        """Let another look (glasses, say) give the same key. `pin` is the current PIN."""
+        """Let another look (glasses, say) give the same key. `pin` is the current PIN.
+
+        With `recovered`, the key from the recovery code, the look may be unlike the first.
+        """
         user = text.name(user)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
             self._head_to_change(transaction, user, key)
+            transaction.require_key(user, recovered or key)
             record = transaction.record(user)
             scheme = transaction.scheme(record, self._bundle.schemes)
-        if len(record.looks) == limits.LOOKS:
-            raise BadInput(
-                f"{user} has {limits.LOOKS} looks, the most there can be; rotate instead"
-            )
-        if key._pin_proof is None:
+        require_room_for_a_look(user, len(record.looks))
+        if not key.knows_factors:
             raise WrongKey("a key from a recovery code cannot add a look; change the PIN instead")
-        look, relocked = self._lock(record.binding, scheme, capture, pin, key._secret)
-        same_pin = constant_time.bytes_eq(relocked._pin_proof or b"", key._pin_proof)
-        if not same_pin or (pin is None) != (record.binding.stretch is None):
+        owner = (recovered or key).owner
+        look, proof = self._relock(record.binding, scheme, capture, check_pin(pin), key, owner)
+        if not key.has_factors(proof) or (pin is None) != (record.binding.stretch is None):
             raise WrongKey("the PIN or device secret is not the one that this key was opened with")
-        self._replace(record.head, replace(record, looks=(*record.looks, look)), key)
+        self._replace(record.head, replace(record, looks=(*record.looks, look)), key, capture)
 
     def change_pin(
         self,
@@ -152,28 +160,29 @@ class Enroller:
         with self._store.transaction() as transaction:
             head = self._head_to_change(transaction, user, key)
             scheme = transaction.scheme(head, self._bundle.schemes)
-        if head.looks > 1 and not drop_looks:
-            raise BadInput(
-                f"a new PIN replaces all {head.looks} looks of {user} with one; "
-                "pass drop_looks=True (--drop-looks), then add the others again"
-            )
+        if not drop_looks:
+            require_one_look(user, head.looks)
+        typed = self._next_pin(head, key, pin)
         binding = replace(
             head.binding,
             has_device_secret=self._device_secret is not None,
             stretch=None if pin is None else new_stretch(),
         )
-        look, relocked = self._lock(binding, scheme, capture, pin, key._secret)
-        self._replace(head, Record(binding, (look,), head.recovery), key)
-        key._pin_proof = relocked._pin_proof
+        look, proof = self._relock(binding, scheme, capture, typed, key, key.owner)
+        self._replace(head, Record(binding, (look,), head.recovery), key, capture)
+        key.note_factors(proof)
 
-    def new_recovery_code(self, user: str, key: Key) -> str:
+    def new_recovery_code(self, user: str, key: Key, *, show_code: ShowCode | None = None) -> str:
         """A code that gives the key by itself, in place of any earlier one. Show it once."""
         user, code = text.name(user), recovery.new_code()
+        if show_code:
+            with self._store.transaction() as transaction:
+                transaction.require_key(user, key)
+            show_code(code)
         with self._store.transaction(write=True) as transaction:
             transaction.require_key(user, key)
             record = transaction.record(user)
-            wrapped = recovery.wrap(code, record.binding.enrolment, key._secret)
-            transaction.put(replace(record, recovery=wrapped).signed(key))
+            transaction.put(replace(record, recovery=key.wrapped(code)).signed(key))
         return code
 
     def _head_to_change(self, transaction: Transaction, user: str, key: Key) -> Head:
@@ -182,10 +191,20 @@ class Enroller:
             raise BadInput(f"the enrolment of {user} has a device secret; give one again")
         return head
 
+    def _next_pin(self, head: Head, key: Key, pin: str | None) -> bytes | None:
+        """A PIN that would be too weak to choose may still be kept."""
+        try:
+            return None if pin is None else text.new_pin(pin)
+        except BadInput:
+            with Factors(head.binding, check_pin(pin), self._device_secret) as current:
+                if not (head.binding.stretch and key.has_factors(current.proof())):
+                    raise
+        return check_pin(pin)
+
     def _next_instance(
         self, transaction: Transaction, user: str, pin: str | None
     ) -> tuple[Binding, Scheme]:
-        """A new frame seed, on the backbone that the user has had least."""
+        """A new seed, on the backbone that the user has had least."""
         past = transaction.instances(user)
         extractors = [extractor for _, extractor, *_ in past]
         scheme = min(self._bundle.schemes, key=lambda scheme: extractors.count(scheme.extractor))
@@ -199,20 +218,61 @@ class Enroller:
         )
         return binding, scheme
 
-    def _lock(
-        self, binding: Binding, scheme: Scheme, capture: Capture, pin: str | None, secret: bytes
-    ) -> tuple[Look, Key]:
-        with ThreadPoolExecutor(1) as background:
-            stretching = background.submit(Factors, binding, check_pin(pin), self._device_secret)
-            reading = enrolment_reading(capture, self._bundle.reader(scheme))
-        factors = stretching.result()
-        look = lock(instance(scheme, binding.instance), reading, factors, secret)
-        capture.cancel.check()
-        return look, Key(secret, binding.enrolment, factors.proof())
+    def _new_record(
+        self,
+        binding: Binding,
+        scheme: Scheme,
+        capture: Capture,
+        pin: bytes | None,
+        owner: Owner | None,
+        show_code: ShowCode | None,
+    ) -> tuple[Record, Key]:
+        """A new key, locked to the images."""
+        secret = engine.new_secret()
+        with Factors(binding, pin, self._device_secret) as factors:
+            sitter = engine.sit(capture, self._bundle.reader(scheme), owner)
+            record = Record(binding, (engine.lock(binding, sitter, factors, secret),))
+        key = Key(secret, binding.enrolment, factors.proof(), sitter)
+        if show_code:
+            capture.cancel.check()
+            show_code(code := recovery.new_code())
+            record = replace(record, recovery=key.wrapped(code))
+        return record.signed(key), key
 
-    def _replace(self, old: Head, new: Record, key: Key) -> None:
+    def _relock(
+        self,
+        binding: Binding,
+        scheme: Scheme,
+        capture: Capture,
+        pin: bytes | None,
+        key: Key,
+        owner: Owner | None,
+    ) -> tuple[Look, bytes]:
+        """The same key locked to new images, and the proof of the factors that it took."""
+        with Factors(binding, pin, self._device_secret) as factors:
+            sitter = engine.sit(capture, self._bundle.reader(scheme), owner)
+            return key.relock(partial(engine.lock, binding, sitter, factors)), factors.proof()
+
+    def _replace(self, old: Head, new: Record, key: Key, capture: Capture) -> None:
         user = old.binding.user
-        with self._store.transaction(write=True) as transaction:
+        with self._change(capture.cancel) as transaction:
             if transaction.require_key(user, key) != old:
                 raise WrongKey(f"the enrolment of {user} changed meanwhile; start over")
             transaction.put(new.signed(key))
+
+    def _change(self, cancel: Cancel) -> AbstractContextManager[Transaction]:
+        cancel.last_chance()
+        return self._store.transaction(write=True)
+
+
+def require_room_for_a_look(user: str, looks: int) -> None:
+    if looks == limits.LOOKS:
+        raise BadInput(f"{user} has {limits.LOOKS} looks, the most there can be; rotate instead")
+
+
+def require_one_look(user: str, looks: int) -> None:
+    if looks > 1:
+        raise BadInput(
+            f"a new PIN replaces all {looks} looks of {user} with one; "
+            "pass drop_looks=True (--drop-looks), then add the others again"
+        )

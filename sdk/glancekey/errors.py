@@ -12,7 +12,7 @@ class NoMatch(GlancekeyError):
 
 
 class NotLive(NoMatch):
-    """A liveness check said no, or failed to answer."""
+    """A liveness check saw a spoof, broke, or was never satisfied."""
 
 
 class BadCapture(GlancekeyError):
@@ -58,7 +58,7 @@ class AlreadyEnrolled(GlancekeyError):
 
 
 class WrongKey(GlancekeyError):
-    """The key does not belong to the user's current enrolment."""
+    """The key does not belong to the user's current enrolment, or cannot make this change."""
 
 
 class UnknownSecret(GlancekeyError):
@@ -75,6 +75,10 @@ class DamagedRecord(GlancekeyError):
 
 class StoreError(GlancekeyError):
     """The store cannot be opened, read or written. Nothing in it is lost."""
+
+
+class Unsynced(StoreError):
+    """The change was made, but the disk failed to confirm it, so a power cut could undo it."""
 
 
 class BadBundle(GlancekeyError):

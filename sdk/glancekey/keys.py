@@ -1,32 +1,42 @@
 """The key that a login yields, and everything derived from it."""
 
 import struct
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-from cryptography.hazmat.primitives import hashes, hmac
+from cryptography.hazmat.primitives import constant_time, hashes, hmac
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from glancekey.basics import text
 from glancekey.errors import BadInput
-from glancekey.formats import wire
+from glancekey.formats import recovery, wire
 from glancekey.formats.kdf import hkdf
 
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-SECRET_BYTES = 16
+    from glancekey.pipeline.owner import Owner
+
+T = TypeVar("T")
 _LONGEST = 255 * 32  # HKDF's limit
 
 
 class Key:
-    """An enrolment's key. It cannot be printed or pickled; `derive` gives bytes to use."""
+    """An enrolment's key. It cannot be printed or pickled; `derive` gives bytes to use.
 
-    __slots__ = ("_enrolment", "_pin_proof", "_secret")
+    It also remembers how it was opened: with which factors, and by whom. That stays in memory, as
+    on disk it would be a PIN check and a template. A key from a recovery code knows neither.
+    """
 
-    def __init__(self, secret: bytes, enrolment: bytes, pin_proof: bytes | None = None) -> None:
+    __slots__ = ("_enrolment", "_owner", "_proof", "_secret")
+
+    def __init__(
+        self, secret: bytes, enrolment: bytes, proof: bytes = b"", owner: "Owner | None" = None
+    ) -> None:
         self._secret = secret
         self._enrolment = enrolment
-        # Says which PIN opened this key. It stays in memory: on disk it would be a PIN check.
-        self._pin_proof = pin_proof
+        self._proof = proof
+        self._owner = owner
 
     def derive(self, label: str, length: int = 32) -> bytes:
         """Each label and length gives an independent key."""
@@ -42,13 +52,43 @@ class Key:
         context = wire.text(text.name(relying_party, "relying party"))
         return Ed25519PrivateKey.from_private_bytes(self._subkey("sign", context))
 
-    def _subkey(self, purpose: str, context: bytes = b"", size: int = 32) -> bytes:
-        return hkdf(self._secret, self._enrolment, purpose, context, size)
+    # Low level, from here on: for Enroller, Vault and the record.
 
     def sign_head(self, head: bytes) -> bytes:
         mac = hmac.HMAC(self._subkey("record"), hashes.SHA256())
         mac.update(head)
         return mac.finalize()
+
+    def cipher(self, user: str, name: str) -> ChaCha20Poly1305:
+        """What seals one named secret."""
+        return ChaCha20Poly1305(self._subkey("seal", wire.text(user) + wire.text(name)))
+
+    def wrapped(self, code: str) -> bytes:
+        """The secret under a recovery code."""
+        return recovery.wrap(code, self._enrolment, self._secret)
+
+    def relock(self, lock: Callable[[bytes], T]) -> T:
+        """Lend the secret to something that makes new lockers for it."""
+        return lock(self._secret)
+
+    @property
+    def owner(self) -> "Owner | None":
+        """Whom new images must show. None lets a recovery code's key take anyone's."""
+        return self._owner
+
+    @property
+    def knows_factors(self) -> bool:
+        return bool(self._proof)
+
+    def has_factors(self, proof: bytes) -> bool:
+        return constant_time.bytes_eq(proof, self._proof)
+
+    def note_factors(self, proof: bytes) -> None:
+        """The enrolment's PIN or device secret has been changed with this key."""
+        self._proof = proof
+
+    def _subkey(self, purpose: str, context: bytes = b"", size: int = 32) -> bytes:
+        return hkdf(self._secret, self._enrolment, purpose, context, size)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Key):

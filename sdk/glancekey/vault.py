@@ -3,12 +3,10 @@
 import os
 
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from glancekey import limits
 from glancekey.basics import text
 from glancekey.errors import BadInput, DamagedRecord, UnknownSecret
-from glancekey.formats import wire
 from glancekey.keys import Key
 from glancekey.store import Store, Transaction
 
@@ -17,13 +15,9 @@ _NONCE_BYTES = 12
 _LARGEST = 1 + _NONCE_BYTES + limits.SEALED_BYTES + 16
 
 
-def _cipher(user: str, name: str, key: Key) -> ChaCha20Poly1305:
-    return ChaCha20Poly1305(key._subkey("seal", wire.text(user) + wire.text(name)))
-
-
 def write(transaction: Transaction, user: str, name: str, data: bytes, key: Key) -> None:
     nonce = os.urandom(_NONCE_BYTES)
-    sealed = _VERSION + nonce + _cipher(user, name, key).encrypt(nonce, data, _VERSION)
+    sealed = _VERSION + nonce + key.cipher(user, name).encrypt(nonce, data, _VERSION)
     transaction.db.execute("REPLACE INTO secrets VALUES (?, ?, ?)", (user, name, sealed))
 
 
@@ -33,7 +27,7 @@ def read(transaction: Transaction, user: str, name: str, key: Key) -> bytes:
         raise unknown(user, name)
     start = 1 + _NONCE_BYTES
     try:
-        return _cipher(user, name, key).decrypt(sealed[1:start], sealed[start:], sealed[:1])
+        return key.cipher(user, name).decrypt(sealed[1:start], sealed[start:], sealed[:1])
     except (InvalidTag, ValueError):
         raise DamagedRecord(
             f"the secret {name} of {user} is damaged; restore the store from a backup, or delete it"
@@ -44,6 +38,18 @@ def unknown(user: str, name: str) -> UnknownSecret:
     return UnknownSecret(f"{user} has no sealed secret called {name}")
 
 
+def taken(user: str, name: str) -> BadInput:
+    return BadInput(
+        f"{user} already has a secret called {name}; pass replace=True (--replace) to overwrite it"
+    )
+
+
+def check_data(data: bytes) -> bytes:
+    if not isinstance(data, bytes | bytearray) or len(data) > limits.SEALED_BYTES:
+        raise BadInput(f"a secret is bytes, and at most {limits.SEALED_BYTES} of them")
+    return bytes(data)
+
+
 class Vault:
     """Secrets follow the user through `rotate`, which keys from `Key.derive` do not."""
 
@@ -52,16 +58,12 @@ class Vault:
 
     def seal(self, user: str, name: str, data: bytes, *, key: Key, replace: bool = False) -> None:
         user, name = text.name(user), text.name(name, "secret's name")
-        if not isinstance(data, bytes | bytearray) or len(data) > limits.SEALED_BYTES:
-            raise BadInput(f"a secret is bytes, and at most {limits.SEALED_BYTES} of them")
+        data = check_data(data)
         with self._store.transaction(write=True) as transaction:
             transaction.require_key(user, key)
             if not replace and name in transaction.secret_names(user):
-                raise BadInput(
-                    f"{user} already has a secret called {name}; "
-                    "pass replace=True (--replace) to overwrite it"
-                )
-            write(transaction, user, name, bytes(data), key)
+                raise taken(user, name)
+            write(transaction, user, name, data, key)
 
     def unseal(self, user: str, name: str, *, key: Key) -> bytes:
         user, name = text.name(user), text.name(name, "secret's name")

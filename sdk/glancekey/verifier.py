@@ -1,27 +1,22 @@
 """Images to the user's key."""
 
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import chain
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 from glancekey.basics import text
 from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
-from glancekey.errors import DamagedRecord, NoMatch
+from glancekey.errors import DamagedRecord, NoMatch, StoreError
 from glancekey.formats import recovery
-from glancekey.formats.record import Binding, Head, Record
+from glancekey.formats.record import Binding, Head
 from glancekey.keys import Key
 from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
+from glancekey.pipeline.engine import Opening
 from glancekey.pipeline.factors import Factors, check_device_secret, check_pin
 from glancekey.pipeline.images import Image
-from glancekey.pipeline.lockers import Opener
-from glancekey.pipeline.reading import Reader
-from glancekey.pipeline.schedule import Try, tries
-from glancekey.pipeline.symbols import instance
-from glancekey.store import Store, lockout
+from glancekey.store import Store, Transaction, lockout
 
 TIMEOUT = 10.0
-_READ_AHEAD = 3  # frames to read while Argon2id runs
 
 
 class Verifier:
@@ -55,68 +50,50 @@ class Verifier:
             record = transaction.record(user)
             scheme = transaction.scheme(record, self._bundle.schemes)
             lockout.check(transaction, user)
-        self._check_factors(record.binding, pin)
-        with ThreadPoolExecutor(1) as background:
-            factors = background.submit(Factors, record.binding, typed, self._device_secret)
-            reader = self._bundle.reader(scheme)
-            schedule = tries(capture.frames(reader.modality), stream=capture.length is None)
-            if not (first := next(schedule, None)):
-                raise capture.shortage(0, 1)
+        binding = record.binding
+        _require_factor(binding, "PIN", binding.stretch is not None, pin is not None)
+        _require_factor(binding, "device secret", binding.has_device_secret, self._has_secret)
+        with Factors(binding, typed, self._device_secret) as factors:
+            opening = Opening(record, self._bundle.reader(scheme), factors, capture)
             with lockout.attempt(self._store, user, capture.cancel):
-                key = _search(record, reader, capture, factors, chain([first], schedule))
-                return self._accept(record.head, key)
+                secret, owner = opening.run()
+                key = Key(secret, binding.enrolment, factors.proof(), owner)
+                with self._still_current(record.head, key) as transaction:
+                    lockout.forgive(transaction, user)
+        return key
 
     def recover(self, user: str, code: str) -> Key:
         """The user's key from their recovery code. It works during a lockout, and ends it."""
+        user = text.name(user)
         with self._store.transaction() as transaction:
-            head = transaction.head(text.name(user))
+            head = transaction.head(user)
+        binding = head.binding
+        if self._has_secret:  # a code outlives a lost device secret, but no enrolment lacks it
+            _require_factor(binding, "device secret", binding.has_device_secret, given=True)
         if not head.recovery:
-            raise NoMatch(f"{head.binding.user} has no recovery code")
-        enrolment = head.binding.enrolment
-        return self._accept(head, Key(recovery.unwrap(code, enrolment, head.recovery), enrolment))
+            raise NoMatch(f"{user} has no recovery code")
+        key = Key(recovery.unwrap(code, binding.enrolment, head.recovery), binding.enrolment)
+        with self._still_current(head, key) as transaction, suppress(StoreError):
+            lockout.forgive(transaction, user)  # a read-only backup must still give the key
+        return key
 
-    def _check_factors(self, binding: Binding, pin: str | None) -> None:
-        """Which factors an enrolment has is public, so saying so gives nothing away."""
-        for name, needed, given in (
-            ("PIN", binding.stretch is not None, pin is not None),
-            ("device secret", binding.has_device_secret, self._device_secret is not None),
-        ):
-            if needed != given:
-                raise NoMatch(
-                    f"the enrolment of {binding.user} {'needs a' if needed else 'has no'} {name}"
-                )
+    @property
+    def _has_secret(self) -> bool:
+        return self._device_secret is not None
 
-    def _accept(self, head: Head, key: Key) -> Key:
+    @contextmanager
+    def _still_current(self, head: Head, key: Key) -> Iterator[Transaction]:
+        """A transaction in which the record that was opened is whole, and is still the user's."""
         user = head.binding.user
         if not head.is_signed_by(key):
             raise DamagedRecord(f"the record of {user} has been tampered with")
         with self._store.transaction() as transaction:
             if transaction.head(user).binding != head.binding:
                 raise NoMatch(f"the enrolment of {user} was replaced during this attempt")
-            lockout.forgive(transaction, user)
-        return key
+            yield transaction
 
 
-def _search(
-    record: Record,
-    reader: Reader,
-    capture: Capture,
-    factors: Future[Factors],
-    schedule: Iterable[Try],
-) -> Key:
-    binding, opener = record.binding, None
-    frames = instance(reader.scheme, binding.instance)
-    for now in schedule:
-        # Liveness comes first, or its error would confirm the face and PIN to a forger.
-        if now.last:
-            capture.require_live(now.frames)
-        elif not capture.is_live(now.frames):
-            continue
-        readings = now.readings(reader)
-        upright = next(readings)
-        if binding.stretch and not factors.done() and now.quick and len(now.frames) < _READ_AHEAD:
-            continue
-        opener = opener or Opener(frames, record.looks, factors.result(), capture.cancel)
-        if secret := opener.open(chain([upright], readings), now.share):
-            return Key(secret, binding.enrolment, factors.result().proof())
-    raise NoMatch("no match")
+def _require_factor(binding: Binding, name: str, needed: bool, given: bool) -> None:
+    """Which factors an enrolment has is public, so saying so gives nothing away."""
+    if needed != given:
+        raise NoMatch(f"the enrolment of {binding.user} {'needs a' if needed else 'has no'} {name}")

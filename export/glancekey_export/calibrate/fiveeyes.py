@@ -9,7 +9,7 @@ import numpy as np
 from glancekey import limits
 from glancekey.basics.arrays import Floats, Indices
 from glancekey.errors import BadInput
-from glancekey.formats.scheme import Scheme
+from glancekey.formats.scheme import Scheme, most_symbols
 from glancekey.pipeline.reading import whiten
 from glancekey_export.calibrate import shapes
 from glancekey_export.calibrate import zeta as zetas
@@ -33,7 +33,7 @@ class Recipe:
     def __post_init__(self) -> None:
         for name, value, least, most in (
             ("the number of subsets", self.subsets, 1, 500_000),
-            ("a subset's size", self.size, shapes.FEWEST_BITS, shapes.MOST_BITS),
+            ("a subset's size", self.size, shapes.FEWEST_BITS, most_symbols(2)),
             ("zeta", self.zeta or 0, 0, zetas.LARGEST),
             ("the share to drop", self.drop, 0, 0.9),
         ):

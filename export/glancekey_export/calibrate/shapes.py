@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from glancekey import limits
 from glancekey.basics.arrays import Floats
 from glancekey.errors import BadInput
 from glancekey.formats.manifest import ExtractorSpec
 from glancekey.formats.scheme import Scheme, most_symbols
 from glancekey_export.estimate import codebook
+from glancekey_export.estimate.strength import MOST_BITS
 
-FEWEST_BITS, MOST_BITS = 24, 224
+FEWEST_BITS = 24
 DEFAULT_BUDGET = 1 << 24
 _SHARPNESS = 3.0
 _SCORES = 2_500_000  # blocks x alphabet that a probe can score in about 2 ms
@@ -26,6 +29,7 @@ class Quality(NamedTuple):
 
     freedom: float  # degrees of freedom between people
     cosine: float  # between an enrolment and a typical probe of one person
+    pairs: Floats = np.empty(0, np.float32)  # cosines between two single images of one person
 
 
 class Shape(NamedTuple):
@@ -36,7 +40,7 @@ class Shape(NamedTuple):
 
 def shapes(qualities: Mapping[int, Quality], bits: float) -> Iterator[tuple[float, Shape]]:
     """Each shape that reaches `bits`, with how many of its bits a probe leaves to search for."""
-    for dimensions, (freedom, cosine) in qualities.items():
+    for dimensions, (freedom, cosine, _) in qualities.items():
         nominal = bits / min(1, freedom / dimensions)
         for width, efficiency in _EFFICIENCY.items():
             slots, rest = divmod(dimensions, width)
@@ -51,7 +55,9 @@ def shapes(qualities: Mapping[int, Quality], bits: float) -> Iterator[tuple[floa
 
 def require_target(bits: float) -> None:
     if not FEWEST_BITS <= bits <= MOST_BITS:
-        raise BadInput(f"the target must be from {FEWEST_BITS} to {MOST_BITS} bits")
+        raise BadInput(
+            f"the target must be from {FEWEST_BITS} to {MOST_BITS} bits, the secret's size"
+        )
 
 
 def choose(qualities: Mapping[int, Quality], target: float, headroom: float = 1) -> Shape:

@@ -3,12 +3,14 @@ import shlex
 import sys
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from glancekey.cli.common import Result, Runner
 from glancekey.pipeline.modality import NAMES
 from glancekey_export.calibrate import calibration as setup
 from glancekey_export.calibrate import fiveeyes
 from glancekey_export.calibrate.fiveeyes import Recipe
+from glancekey_export.calibrate.sample import trained_images
 from glancekey_export.calibrate.zeta import WEIGHTINGS
 
 
@@ -29,13 +31,13 @@ def calibrate(parser: argparse.ArgumentParser) -> Runner:
         "--target-bits",
         type=float,
         metavar="N",
-        help="make one profile of at least N bits, instead of the usual default and strong",
+        help="make one profile of at least N bits (24 to 128), in place of default and strong",
     )
     parser.add_argument("--lockers", type=int, help="18 bytes each; more accept a little more")
     _add_fiveeyes(parser)
 
     def run(args: argparse.Namespace) -> Result:
-        if seen := setup.trained_images(args.folder, args.extractor):
+        if seen := trained_images(args.folder, args.extractor):
             print(
                 f"warning: the extractor was trained on {seen:,} of these images, so the bits "
                 "will be overstated; run `glancekey evaluate` on other people",
@@ -54,11 +56,18 @@ def calibrate(parser: argparse.ArgumentParser) -> Runner:
             made_with=shlex.join(["glancekey", *words]),
         )
         figures = manifest.backbones[0].figures
-        lines = [f"  {name}: about {entry['bits']} bits" for name, entry in figures.items()]
+        lines = [_describe(name, entry) for name, entry in figures.items()]
         text = "\n".join([f"wrote {args.out}", *lines])
         return Result(text, {"bundle": str(args.out), "profiles": figures})
 
     return run
+
+
+def _describe(profile: str, figures: dict[str, Any]) -> str:
+    line = f"  {profile}: about {figures['bits']} bits"
+    if (rate := figures.get("predicted_accept_rate")) is None:
+        return line
+    return f"{line}, predicted to accept {rate:.0%} (5 images enrol, 3 verify)"
 
 
 def number_or_auto(text: str) -> float | None:

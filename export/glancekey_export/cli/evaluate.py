@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from glancekey.basics.files import replacing
-from glancekey.cli import common
+from glancekey.cli import common, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
 from glancekey_export.calibrate.fiveeyes import Recipe
@@ -26,6 +26,9 @@ def evaluate(parser: argparse.ArgumentParser) -> Runner:
     parser.add_argument("--probe", type=int, default=3, help="images to an attempt (default: 3)")
     parser.add_argument(
         "--impostors", type=int, default=100, help="full searches by other people (default: 100)"
+    )
+    parser.add_argument(
+        "--stream", action="store_true", help="give the images one by one, as a camera does"
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
@@ -51,6 +54,7 @@ def evaluate(parser: argparse.ArgumentParser) -> Runner:
 
     def run(args: argparse.Namespace) -> Result:
         protocol = {"enroll": args.enroll, "probe": args.probe, "impostors": args.impostors}
+        protocol["stream"] = args.stream
         if args.no_report:
             found = evaluation.evaluate(common.load_bundle(args), args.folder, **protocol)
             return Result(_summary(found), found)
@@ -85,10 +89,13 @@ def _outputs(out: Path) -> tuple[Path, Path]:
 
 
 def _summary(found: dict[str, Any]) -> str:
+    for line in wording.skipped(found):
+        terminal.note(line)
     rows = [(label.lower(), f"{value} ({note})") for label, value, note in wording.headline(found)]
     rows += [("failed", f"{count} ({why})") for why, count in found["failures"].items()]
     rows += [
         ("attack work", f"2^{attack['median']:.0f} hashes (median) with {wording.ATTACKS[name]}")
         for name, attack in found.get("attack_work", {}).items()
     ]
+    rows += [(label.lower(), text) for label, text in wording.conditions(found)]
     return "\n".join(f"{label:<15}{text}" for label, text in rows)

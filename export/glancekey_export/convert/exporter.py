@@ -20,6 +20,7 @@ from glancekey_export.convert.conversion import Conversion
 from glancekey_export.convert.parity import Crops, Gate, Parity
 from glancekey_export.convert.staging import new_folder
 from glancekey_export.data import notices
+from glancekey_export.estimate.search_cost import LEAST_ACCEPTED
 
 _RANGE_IMAGES = 48
 _STAND_INS = {"onnxruntime": devices.BASE, "openvino": "openvino-cpu", "litert": "litert-cpu"}
@@ -98,10 +99,10 @@ class _Job:
         files = (manifest.path(folder, name) for name in backbone.schemes.values())
         schemes = [Scheme.parse(file.read_bytes()) for file in files]
         self.gate = Gate(Embedder(self.modality, reference), schemes, crops, attempts)
-        if (rate := self.gate.best_accept_rate()) < parity.LEAST_ACCEPTED:
+        if (rate := self.gate.best_accept_rate()) < LEAST_ACCEPTED:
             raise ModelError(
                 f"refused: model {self.spec.id} accepts {rate:.0%} of these people's own attempts "
-                f"before any conversion, and {parity.LEAST_ACCEPTED:.0%} is the least; is it "
+                f"before any conversion, and {LEAST_ACCEPTED:.0%} is the least; is it "
                 "trained, with the right --colour, --mean and --scale, and is each folder of "
                 "--images one person?"
             )

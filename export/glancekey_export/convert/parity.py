@@ -12,21 +12,19 @@ from glancekey.basics.arrays import Floats
 from glancekey.errors import BadInput
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline.modality import Crop, Modality
-from glancekey.pipeline.reading import Embedder, whiten
+from glancekey.pipeline.reading import Embedder, Views, whiten
 from glancekey.pipeline.symbols import Instance, instance
 from glancekey_export.data import dataset
 from glancekey_export.estimate import counting, strength
+from glancekey_export.estimate.search_cost import LEAST_ACCEPTED
 
 MOST_LOST = 0.01  # of the accept rate
-LEAST_ACCEPTED = 0.2  # a model under this has no accept rate to lose, so any export would pass
 IMAGES = 300
 ATTEMPTS = 300
 _ENROL, _PROBE = 5, 3
 _IMAGES_EACH = 10
 _STRANGERS = 64
 _SEEDS = 4
-
-Embedded = tuple[Floats, Floats]  # the raw embeddings of a reading's views, and their weights
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,8 +79,8 @@ class Parity(NamedTuple):
 
 
 class _Readings(NamedTuple):
-    probes: list[Embedded]  # one an attempt
-    singles: list[Embedded]  # one image of everyone
+    probes: list[Views]  # one an attempt
+    singles: list[Views]  # one image of everyone
 
 
 class Gate:
@@ -94,7 +92,7 @@ class Gate:
         rng = np.random.default_rng(0)
         self._embedder, self._schemes = reference, schemes
         self._singles = [*(person[0] for person in crops.people), *crops.strangers]
-        self._enrolments: list[Embedded] = []
+        self._enrolments: list[Views] = []
         self._probes: list[list[Crop]] = []
         for person in dataset.progress(islice(cycle(crops.people), attempts), "enrolling", "tries"):
             shuffled = [person[index] for index in rng.permutation(len(person))]
@@ -154,12 +152,12 @@ class Gate:
         )
 
 
-def _nearest(scheme: Scheme, enrolled: Embedded, probes: list[Embedded]) -> Embedded:
+def _nearest(scheme: Scheme, enrolled: Views, probes: list[Views]) -> Views:
     reading = whiten(scheme, *enrolled)
     return max(probes, key=lambda probe: float(whiten(scheme, *probe) @ reading))
 
 
-def _accept_rate(scheme: Scheme, enrolments: list[Embedded], probes: list[Embedded]) -> float:
+def _accept_rate(scheme: Scheme, enrolments: list[Views], probes: list[Views]) -> float:
     pairs = dataset.progress(zip(enrolments, probes, strict=True), "counting", "tries", len(probes))
     chances = [
         _chance(instance(scheme, n % _SEEDS), whiten(scheme, *enrolled), whiten(scheme, *probe))

@@ -17,6 +17,7 @@ from glancekey_export.estimate.counting import candidates_up_to
 T = TypeVar("T", bound=np.generic)
 Work = NDArray[np.float64]  # log2 of hashes
 
+LEAST_ACCEPTED = 0.2  # a model that accepts less is neither calibrated nor exported
 _BATCH = 128  # readings whose lockers are added up together
 _STRATA = 96  # of the lockers, each small enough to stay in the cache
 _SHORTLIST = 12

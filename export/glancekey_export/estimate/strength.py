@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from glancekey.basics.arrays import Floats, Indices
 from glancekey.formats.scheme import Scheme
+from glancekey.pipeline.lockers import SECRET_BYTES
 from glancekey_export.estimate import codebook
 from glancekey_export.estimate.enttest import SubsetTest
 
+MOST_BITS = 8 * SECRET_BYTES  # beyond that, guessing the secret itself is the shorter way
 FEWEST_PEOPLE = 20  # even their figure is only good to about a fifth either way
 _GROUPS = 20
 _RESAMPLES = 2000
@@ -70,13 +72,13 @@ def nominal_bits(scheme: Scheme) -> float:
 
 
 def bits(scheme: Scheme, freedom: float) -> float:
-    return nominal_bits(scheme) * min(1.0, freedom / scheme.dimensions)
+    return min(nominal_bits(scheme) * min(1.0, freedom / scheme.dimensions), MOST_BITS)
 
 
 def subset_bits(readings: Floats, subsets: Indices) -> NDArray[np.float64]:
     """The bits of each subset of sign bits: EntTest's, less what the mean reading gives away.
     EntTest alone rates strangers higher the more evenly alike they are."""
-    return SubsetTest(readings < 0)(subsets) * _unknown_share(readings)
+    return np.minimum(SubsetTest(readings < 0)(subsets) * _unknown_share(readings), MOST_BITS)
 
 
 def strength(scheme: Scheme, readings: Floats) -> Strength | None:
@@ -85,16 +87,17 @@ def strength(scheme: Scheme, readings: Floats) -> Strength | None:
     if len(readings) < FEWEST_PEOPLE:
         return None
     nominal = nominal_bits(scheme)
+    cap = min(nominal, MOST_BITS)
     if scheme.subsets is None:
         each = nominal / scheme.dimensions
-        return _jackknife(lambda some: each * degrees_of_freedom(some), readings, nominal)
+        return _jackknife(lambda some: each * degrees_of_freedom(some), readings, cap)
     weakest = scheme.subsets[subset_bits(readings, scheme.subsets).argmin()]
     whole = np.arange(scheme.size, dtype=np.uint16)[None]
 
     def of_weakest(some: Floats) -> float:
         return float(SubsetTest(some[:, weakest] < 0)(whole)[0] * _unknown_share(some))
 
-    return _jackknife(of_weakest, readings, nominal)
+    return _jackknife(of_weakest, readings, cap)
 
 
 def _jackknife(measure: Callable[[Floats], float], people: Floats, cap: float) -> Strength:

@@ -48,7 +48,7 @@ def _attack(scheme: Scheme, pairs: Sequence[Pair], costs: Sequence[float]) -> di
         instance = Instance(replace(scheme, sharpness=sharpness), 0)
         searched = search_cost.search_work(instance, victims, costs, _SLACK)
         # A search from a useless start is no match for trying every value of one locker.
-        return np.minimum(searched, strength.nominal_bits(scheme))
+        return np.minimum(searched, min(strength.nominal_bits(scheme), strength.MOST_BITS))
 
     rehearsals = spread(pairs, _REHEARSALS)
     sharpness = min(_SHARPNESSES, key=lambda sharpness: work(sharpness, rehearsals).mean())

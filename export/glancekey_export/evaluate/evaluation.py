@@ -11,7 +11,8 @@ from glancekey.errors import BadInput
 from glancekey.pipeline.reading import Reader
 from glancekey_export.data import dataset
 from glancekey_export.estimate import strength
-from glancekey_export.evaluate.trials import Enrolled, Person, Study
+from glancekey_export.evaluate.replay import Enrolled, Replay
+from glancekey_export.evaluate.trials import Study
 
 
 def evaluate(
@@ -21,11 +22,12 @@ def evaluate(
     enroll: int = 5,
     probe: int = 3,
     impostors: int = 100,
+    stream: bool = False,
     probe_bundle: Bundle | None = None,
 ) -> dict[str, Any]:
     """A refused capture counts as a failure. `probe_bundle` (an export) reads the probes."""
     require_searches(impostors)
-    study = Study(bundle.reader(bundle.schemes[0]), folder, enroll, probe)
+    study = Study(bundle.reader(bundle.schemes[0]), folder, enroll, probe, stream=stream)
     return headline(bundle, study, impostors, probe_bundle)
 
 
@@ -37,14 +39,17 @@ def require_searches(impostors: int) -> None:
 def headline(
     bundle: Bundle, study: Study, impostors: int, probe_bundle: Bundle | None = None
 ) -> dict[str, Any]:
-    reader, scheme = study.reader, study.reader.scheme
-    probe_reader = probe_bundle.reader(scheme) if probe_bundle else reader
+    scheme, prober = study.reader.scheme, probe_bundle or bundle
+    probe_reader = probe_bundle.reader(scheme) if probe_bundle else study.reader
     readings = study.population(scheme)
     estimate = strength.strength(scheme, readings)
     return {
         "bundle": bundle.manifest.name,
         "modality": scheme.modality,
         "profile": bundle.profile,
+        "device": prober.device.name,
+        "model_file": prober.extractor(scheme.extractor).path.name,
+        "mode": "streams" if study.stream else "lists",
         "construction": "symbols" if scheme.subsets is None else "sign bits",
         "enroll": study.enroll,
         "probe": study.probe,
@@ -57,24 +62,26 @@ def headline(
         "dimensions": scheme.dimensions,
         "lockers": scheme.lockers,
         "budget": scheme.budget,
-        **_genuine(reader, probe_reader, study.people),
-        **_impostors(reader, probe_reader, study.people, impostors),
+        **_genuine(study, probe_reader),
+        **_impostors(study, probe_reader, impostors),
+        "skipped_people": study.skipped_people,
+        "skipped_files": {"/".join(p.parts[-2:]): why for p, why in study.skipped_files.items()},
     }
 
 
-def _genuine(reader: Reader, probe_reader: Reader, people: list[Person]) -> dict[str, Any]:
-    hashes, record_bytes = [], 0
+def _genuine(study: Study, probe_reader: Reader) -> dict[str, Any]:
+    people, hashes, record_bytes = study.people, [], 0
     failures: Counter[str] = Counter()
     accepted: Counter[str] = Counter()
     for person in dataset.progress(people, "genuine attempts", "people"):
-        if person.refusal:
+        if person.sitter is None:
             failures[f"enrolment refused: {person.refusal}"] += len(person.probes)
             continue
-        enrolled = Enrolled(reader, person)
+        enrolled = Enrolled(person.sitter)
         record_bytes = len(enrolled.record.encode())
         for frames in person.probes:
-            opened, spent = enrolled.verify(probe_reader, frames)
-            if opened:
+            spent = enrolled.hashes_to_open(probe_reader, Replay(frames, study.stream))
+            if spent is not None:
                 hashes.append(spent)
                 accepted[person.name] += 1
             else:
@@ -93,23 +100,21 @@ def _genuine(reader: Reader, probe_reader: Reader, people: list[Person]) -> dict
     }
 
 
-def _impostors(
-    reader: Reader, probe_reader: Reader, people: list[Person], wanted: int
-) -> dict[str, Any]:
+def _impostors(study: Study, probe_reader: Reader, wanted: int) -> dict[str, Any]:
     """Distinct (enrolment, other person's probe) pairs, drawn with a fixed seed."""
-    owners = [person for person in people if not person.refusal]
-    probes = [(person, frames) for person in people for frames in person.probes if frames]
+    owners = [(person, person.sitter) for person in study.people if person.sitter]
+    probes = [(person, frames) for person in study.people for frames in person.probes if frames]
     every = len(owners) * len(probes)
     drawn = np.random.default_rng(0).choice(every, min(every, wanted + len(probes)), replace=False)
     pairs = (divmod(int(pair), len(probes)) for pair in drawn)
-    others = sorted([(o, p) for o, p in pairs if owners[o] is not probes[p][0]][:wanted])
+    others = sorted([(o, p) for o, p in pairs if owners[o][0] is not probes[p][0]][:wanted])
     accepted, enrolled, current = [], None, None
     for owner, index in dataset.progress(others, "impostor searches", "searches"):
         if enrolled is None or owner != current:
-            enrolled, current = Enrolled(reader, owners[owner]), owner
+            enrolled, current = Enrolled(owners[owner][1]), owner
         stranger, frames = probes[index]
-        if enrolled.verify(probe_reader, frames)[0]:
-            accepted.append([owners[owner].name, stranger.name])
+        if enrolled.hashes_to_open(probe_reader, Replay(frames, study.stream)) is not None:
+            accepted.append([owners[owner][0].name, stranger.name])
     return {
         "impostor_searches": len(others),
         "false_accepts": len(accepted),

@@ -1,8 +1,7 @@
-"""The attempts that a folder of people makes, and running one through the real lockers."""
+"""The attempts that a folder of people makes."""
 
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, groupby
 from pathlib import Path
@@ -14,22 +13,18 @@ from glancekey import limits
 from glancekey.basics.arrays import Floats
 from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, BadInput
-from glancekey.formats.record import Binding, Record
 from glancekey.formats.scheme import Scheme
-from glancekey.keys import SECRET_BYTES
+from glancekey.pipeline import engine
 from glancekey.pipeline.capture import Capture, Frame
-from glancekey.pipeline.enrolment import require_one_person, require_usable
-from glancekey.pipeline.factors import Factors
-from glancekey.pipeline.lockers import Opener, lock
 from glancekey.pipeline.modality import Crop
-from glancekey.pipeline.reading import Embedder, Reader, whiten
-from glancekey.pipeline.schedule import tries
-from glancekey.pipeline.symbols import Instance, instance
+from glancekey.pipeline.owner import Owner
+from glancekey.pipeline.quality import Use
+from glancekey.pipeline.reading import Embedder, Reader, Views, whiten
 from glancekey_export.data import dataset
 from glancekey_export.estimate.search_cost import Pair
+from glancekey_export.evaluate.replay import Outcome, Replay
 
 T = TypeVar("T")
-Views = tuple[Floats, Floats]  # raw embeddings and their weights
 
 COUNTED = 400  # attempts behind a counted curve
 _FEWEST_PEOPLE = 4
@@ -39,7 +34,8 @@ _FEWEST_PEOPLE = 4
 class Person:
     name: str
     frames: list[Frame]  # the usable ones of the enrolment images
-    refusal: str | None  # why the enrolment is refused
+    sitter: Owner | None  # what they enrol as
+    refusal: str | None  # or why they cannot
     probes: list[list[Frame]]  # the usable frames of each later group of images
 
 
@@ -65,7 +61,9 @@ class Study:
     Each person's first `enroll` images enrol, and each later group of `probe` is an attempt.
     """
 
-    def __init__(self, reader: Reader, folder: Path, enroll: int, probe: int) -> None:
+    def __init__(
+        self, reader: Reader, folder: Path, enroll: int, probe: int, *, stream: bool = False
+    ) -> None:
         if not (1 <= enroll <= limits.IMAGES and 1 <= probe <= limits.IMAGES):
             raise BadInput(f"enrol and probe with 1 to {limits.IMAGES} images")
         images = dataset.people(folder)
@@ -74,30 +72,50 @@ class Study:
                 f"nobody in {folder} has the {enroll + probe} images that an attempt takes; "
                 "lower --enroll or --probe"
             )
-        self.enroll, self.probe = enroll, probe
-        self.reader = Reader(Remembering(reader.embedder), reader.scheme)
+        self.enroll, self.probe, self.stream = enroll, probe, stream
+        self.reader = replace(reader, embedder=Remembering(reader.embedder))
         self.people: list[Person] = []  # those with images enough for an attempt
         self.first_images: dict[str, Views] = {}  # of everyone with a usable one
+        self.skipped_people, self.skipped_files = dataset.skipped(folder)
         for name, paths in dataset.progress(images.items(), "reading", "people"):
-            frames, faults = self._usable(paths[:enroll])
-            starts = range(enroll, len(paths) - probe + 1, probe)
-            if frames:  # crops are let go unless an attempt needs them
-                embedder = (self.reader if starts else reader).embedder
-                self.first_images[name] = embedder(_crops(frames))
-            if starts:
-                probes = [self._usable(paths[start : start + probe])[0] for start in starts]
-                refusal = _refusal(reader, frames, faults, enroll)
-                self.people.append(Person(name, frames, refusal, probes))
+            # Crops are let go unless an attempt needs them.
+            self._add(name, paths, self.reader if len(paths) >= enroll + probe else reader)
         if len(self.first_images) < _FEWEST_PEOPLE:
             raise BadInput(
                 f"{folder} has usable images of {len(self.first_images)} people, and "
                 f"{_FEWEST_PEOPLE} are the fewest; is the bundle for this kind of image?"
             )
 
-    def _usable(self, paths: Sequence[Path]) -> tuple[list[Frame], list[BadCapture]]:
-        capture = Capture(paths, 1, None, Cancel(), ())
-        frames = list(capture.frames(self.reader.modality))
-        return frames, capture.faults
+    def _add(self, name: str, paths: list[Path], reader: Reader) -> None:
+        enroll, probe = self.enroll, self.probe
+        starts = range(enroll, len(paths) - probe + 1, probe)
+        spare = paths[enroll + probe * len(starts) :]
+        self.skipped_files |= dict.fromkeys(spare, "left over after the last whole attempt")
+        outcomes = [self._frame(path, reader) for path in paths[: len(paths) - len(spare)]]
+        if frames := _usable(outcomes[:enroll]):
+            self.first_images[name] = reader.embedder(_crops(frames))
+        if starts:
+            probes = [_usable(outcomes[start : start + probe]) for start in starts]
+            self.people.append(Person(name, frames, *self._sit(outcomes[:enroll]), probes))
+        elif frames:
+            self.skipped_people[name] = f"under {enroll + probe} images, so counted for bits only"
+        else:
+            self.skipped_people[name] = "no usable image"
+
+    def _frame(self, path: Path, reader: Reader) -> Outcome:
+        capture = Capture([path], 1, None, Cancel(), ())
+        if frame := next(capture.frames(reader, Use.VERIFY), None):
+            return frame
+        self.skipped_files[path] = capture.faults[0].reason
+        return capture.faults[0]
+
+    def _sit(self, outcomes: Sequence[Outcome]) -> tuple[Owner | None, str | None]:
+        """The Enroller's rules, but for as few as `enroll` images."""
+        fewest = min(self.enroll, self.reader.modality.fewest_frames)
+        try:
+            return engine.sit(Replay(outcomes, self.stream), self.reader, None, fewest), None
+        except BadCapture as fault:
+            return None, fault.reason
 
     @property
     def pose_costs(self) -> list[float]:
@@ -117,10 +135,7 @@ class Study:
         return list(found.values())
 
     def pair(self, scheme: Scheme, enrolled: Floats, frames: Sequence[Frame]) -> Pair:
-        reader, crops = Reader(self.reader.embedder, scheme), _crops(frames)
-        return Pair(
-            enrolled, np.stack([reader.read(crops, pose.degrees) for pose in reader.modality.poses])
-        )
+        return Pair(enrolled, replace(self.reader, scheme=scheme).read_each_pose(_crops(frames)))
 
     def attempts(
         self, scheme: Scheme, enroll: int | None = None, probe: int | None = None
@@ -145,35 +160,5 @@ def _crops(frames: Sequence[Frame]) -> list[Crop]:
     return [frame.crop for frame in frames]
 
 
-def _refusal(
-    reader: Reader, frames: list[Frame], faults: list[BadCapture], enroll: int
-) -> str | None:
-    """The Enroller's rules, but for as few as `enroll` images."""
-    try:
-        require_usable(frames, faults, reader)
-        if len(frames) < min(enroll, reader.modality.fewest_frames):
-            return "too few images"
-        if len(frames) > 1:
-            require_one_person(frames, reader)
-    except BadCapture as fault:
-        return fault.reason
-    return None
-
-
-class Enrolled:
-    """A record that lives in memory only. It has no PIN: that would not change what opens it."""
-
-    def __init__(self, reader: Reader, person: Person, seed: int = 0) -> None:
-        self.instance: Instance = instance(reader.scheme, seed)
-        self.reading = reader.read(_crops(person.frames))
-        self._secret = os.urandom(SECRET_BYTES)
-        binding = Binding("evaluate", os.urandom(32), reader.scheme.id, seed, False, None)
-        self._factors = Factors(binding, None, None)
-        look = lock(self.instance, self.reading, self._factors, self._secret)
-        self.record = Record(binding, (look,), mac=bytes(32))
-
-    def verify(self, reader: Reader, frames: Sequence[Frame]) -> tuple[bool, int]:
-        """Whether the Verifier's tries give the secret back, and the hashes that they took."""
-        opener = Opener(self.instance, self.record.looks, self._factors)
-        found = (opener.open(t.readings(reader), t.share) for t in tries(frames, stream=False))
-        return next(filter(None, found), None) == self._secret, opener.hashes
+def _usable(outcomes: Sequence[Outcome]) -> list[Frame]:
+    return [outcome for outcome in outcomes if isinstance(outcome, Frame)]

@@ -10,7 +10,7 @@ from glancekey.formats.manifest import Manifest
 from glancekey.pipeline.extractor import Extractor
 from glancekey.runtime import backends, devices
 from glancekey_export.calibrate.calibration import add_backbone
-from glancekey_export.data import extractor_folder, notices, trained_on
+from glancekey_export.data import extractor_folder, trained_on
 from glancekey_export.data.crops import Samples
 from glancekey_export.instances import audit as audits
 from glancekey_export.instances.audit import TOLERANCE, Audit, Embedded
@@ -97,5 +97,4 @@ def add(
         raise BadInput(f"{'; '.join(problems)}. Nothing was added; --force overrides the audit")
     for folder in candidates:
         add_backbone(bundle, folder, calibration)
-        notices.pass_on([folder], bundle)
     return result

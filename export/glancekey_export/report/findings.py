@@ -14,8 +14,8 @@ from glancekey import __version__
 from glancekey.bundle import Bundle
 from glancekey.formats.scheme import Scheme
 from glancekey_export import curves
-from glancekey_export.calibrate.calibration import embed_people
 from glancekey_export.calibrate.fiveeyes import Recipe, Setup
+from glancekey_export.calibrate.sample import embed_people
 from glancekey_export.data import dataset
 from glancekey_export.estimate import search_cost, strength
 from glancekey_export.evaluate import attacks, evaluation
@@ -34,6 +34,7 @@ def gather(
     enroll: int = 5,
     probe: int = 3,
     impostors: int = 100,
+    stream: bool = False,
     calibration: Path | None = None,
     subsets: int = Recipe.subsets,
 ) -> dict[str, Any]:
@@ -50,7 +51,7 @@ def gather(
     scheme = base = bundle.schemes[0]
     if scheme.subsets is not None:
         base = Bundle.load(bundle.folder, "default", bundle.device).schemes[0]
-    study = Study(bundle.reader(scheme), folder, enroll, probe)
+    study = Study(bundle.reader(scheme), folder, enroll, probe, stream=stream)
     attempts, readings = study.attempts(scheme), study.population(scheme)
     found = evaluation.headline(bundle, study, impostors)
     methods, paper, entropies = None, None, None

@@ -15,7 +15,7 @@ from glancekey.bundle import Bundle
 from glancekey.enroller import Enroller
 from glancekey.errors import GlancekeyError, NoMatch
 from glancekey.formats.record import Binding
-from glancekey.pipeline.factors import Factors, new_stretch
+from glancekey.pipeline.factors import Factors, new_stretch, stretched
 from glancekey.pipeline.images import decode
 from glancekey.pipeline.lockers import Opener, lock
 from glancekey.pipeline.symbols import instance
@@ -55,15 +55,15 @@ def stages(
     )
     pixels = decode(probe[0])
     crop = bundle.modality.crop(pixels)
-    binding = Binding("bench", bytes(32), scheme.id, 0, False, new_stretch())
-    factors = Factors(binding, b"pin", None)
+    binding, stretch = Binding("bench", bytes(32), scheme.id, 0, False, None), new_stretch()
+    factors = Factors(binding, None, None)
     look = lock(first, enrolled, factors, os.urandom(16))
     works: dict[str, Callable[[], object]] = {
         "decode": lambda: decode(probe[0]),
         "detect": lambda: bundle.modality.crop(pixels),
         "embed": lambda: bundle.reader(scheme).read([crop], quick=True),
         "symbols": lambda: first.symbols(reading),
-        "argon2id": lambda: Factors(binding, b"pin", None),
+        "argon2id": lambda: stretched(b"pin", stretch),
         "search": lambda: Opener(first, [look], factors).open([(0, reading)]),
     }
     return {name: _summary([timed(work) for _ in range(rounds)]) for name, work in works.items()}
@@ -123,6 +123,9 @@ def measure(
             for _ in range(min(rounds, 3))
         ]
     return {
+        "model_file": bundle.extractor(bundle.schemes[0].extractor).path.name,
+        "exported": bundle.device.name in bundle.manifest.backbones[0].exports,
+        "includes_pin": False,
         "stages": stages(bundle, enrol, probe, rounds),
         # The first round loads the models, which is what the cold start shows.
         "logins": {name: _summary(values[1:]) for name, values in times.items()}

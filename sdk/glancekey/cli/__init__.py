@@ -2,13 +2,15 @@
 
 import argparse
 import inspect
-import json
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
 from glancekey import __version__
-from glancekey.errors import BadCapture, GlancekeyError, LockedOut, NoMatch
+from glancekey.basics.text import shown
+from glancekey.cli import terminal
+from glancekey.errors import Cancelled, GlancekeyError, LockedOut, NoMatch
 
 # Only the module of the command that runs is imported: a cold login pays for nothing else.
 COMMANDS = {
@@ -38,11 +40,17 @@ COMMANDS = {
     "train": ("glancekey_export.cli.train:train", "train an extractor"),
     "instances": ("glancekey_export.cli.instances:instances", "add, list and audit backbones"),
 }
+_SPELLINGS = {"enrol": "enroll"}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(shown(message))  # it may quote a file's name
 
 
 def _choose(argv: Sequence[str]) -> str:
     listing = "\n".join(f"  {name:<15}{summary}" for name, (_, summary) in COMMANDS.items())
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="glancekey",
         usage="glancekey COMMAND [options]",
         description=f"Keys from a face or an iris, with no stored template.\n\n{listing}",
@@ -52,13 +60,14 @@ def _choose(argv: Sequence[str]) -> str:
     )
     parser.add_argument("--version", action="version", version=__version__)
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
-    return str(parser.parse_args(argv[:1] or ["--help"]).command)
+    first = [_SPELLINGS.get(word, word) for word in argv[:1]]
+    return str(parser.parse_args(first or ["--help"]).command)
 
 
-def _run(name: str, argv: Sequence[str]) -> None:
+def _run(name: str, argv: Sequence[str], outcome: terminal.Outcome) -> None:
     module, function = COMMANDS[name][0].split(":")
     command = getattr(import_module(module), function)
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog=f"glancekey {name}",
         description=inspect.getdoc(command),
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -69,29 +78,24 @@ def _run(name: str, argv: Sequence[str]) -> None:
     rest = [argument for argument in argv if argument != "--json"]
     nested = any(action.nargs == argparse.PARSER for action in parser._actions)
     args = parser.parse_args(rest) if nested else parser.parse_intermixed_args(rest)
-    args.json = len(rest) < len(argv)
-    result = run(args)
-    if args.json and result.data is not None:
-        print(json.dumps(result.data, indent=2))
-    elif result.text:
-        print(result.text)
+    args.json, args.outcome = len(rest) < len(argv), outcome
+    outcome.succeed(run(args))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    name = _choose(argv)
+    terminal.open_closed_streams()
+    words = sys.argv[1:] if argv is None else argv
+    name = _choose(words)
+    outcome = terminal.Outcome(name, as_json="--json" in words)
     try:
-        _run(name, argv[1:])
+        _run(name, words[1:], outcome)
     except KeyboardInterrupt:
+        outcome.fail(Cancelled("interrupted"))
         return 130
     except (GlancekeyError, OSError) as error:
-        print(f"glancekey {name}: {error}", file=sys.stderr)
-        if "--json" in argv:
-            report: dict[str, object] = {"error": type(error).__name__, "message": str(error)}
-            if isinstance(error, BadCapture):
-                report["reason"] = error.reason
-            if isinstance(error, LockedOut):
-                report["retry_after"] = error.retry_after
-            print(json.dumps(report, indent=2))
-        return 1 if isinstance(error, NoMatch | LockedOut) else 2
+        outcome.fail(error)
+        return 0 if outcome.stored else 1 if isinstance(error, NoMatch | LockedOut) else 2
+    finally:
+        if argv is not None:  # as the program, it keeps them held until it has exited
+            outcome.restore_signals()
     return 0

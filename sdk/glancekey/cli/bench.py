@@ -5,7 +5,7 @@ from typing import Any
 from glancekey import limits
 from glancekey.bench import hashing, login, subject
 from glancekey.bundle import Bundle
-from glancekey.cli import common
+from glancekey.cli import sources
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput, DeviceUnavailable, ModelError
 from glancekey.pipeline import kernels
@@ -65,7 +65,7 @@ def _logins(args: argparse.Namespace) -> dict[str, Any]:
     if not bundles:
         raise DeviceUnavailable(f"nothing here can run {source}; see `glancekey devices`")
     first = next(iter(bundles.values()))
-    images = [_read(path) for path in common.expand(args.images)[:8]]
+    images = [_read(path) for path in sources.expand(args.images)[:8]]
     if 0 < len(images) < 6:
         raise BadInput("give at least 6 images of one person: 5 enrol, and up to 3 verify")
     images = images or subject.generated(first.modality.id, 8)
@@ -73,7 +73,7 @@ def _logins(args: argparse.Namespace) -> dict[str, Any]:
         "bundle": first.manifest.name,
         "images": "given" if args.images else "generated",
         "devices": {
-            device: login.measure(bundle, device, images[:5], images[5:], args.rounds)
+            bundle.device.name: login.measure(bundle, device, images[:5], images[5:], args.rounds)
             for device, bundle in bundles.items()
         },
     }
@@ -112,4 +112,11 @@ def _login_table(report: dict[str, Any]) -> str:
         rows.append([name, *("{median_ms:.1f} ({p95_ms:.1f})".format(**t[name]) for t in times)])
     rows.append(["peak memory, MB", *(f"{e['peak_memory_mb']:.0f}" for e in columns.values())])
     lines = (f"{row[0]:<18}" + "".join(f"{cell:>20}" for cell in row[1:]) for row in rows)
-    return "\n".join([f"bundle {report['bundle']}, {report['images']} images", *lines])
+    models = (
+        f"{device} ran {'its export' if entry['exported'] else 'the reference model, in fp32'}: "
+        f"{entry['model_file']}"
+        for device, entry in columns.items()
+    )
+    title = f"bundle {report['bundle']}, {report['images']} images"
+    caveat = "These logins have no PIN. One adds up to the argon2id time."
+    return "\n".join([title, *lines, caveat, *models])

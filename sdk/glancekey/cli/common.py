@@ -3,27 +3,18 @@
 import argparse
 import getpass
 import os
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING
 
 from glancekey import limits
+from glancekey.cli import terminal
+from glancekey.cli.terminal import Result as Result
 from glancekey.errors import BadInput
-from glancekey.pipeline.image_files import image_files
 
 if TYPE_CHECKING:
     from glancekey.bundle import Bundle
-    from glancekey.pipeline.images import Image
     from glancekey.store import Enrolment, Store
-
-
-class Result(NamedTuple):
-    """Printed as `text`, or as `data` under --json."""
-
-    text: str
-    data: Any
 
 
 Runner = Callable[[argparse.Namespace], Result]
@@ -120,39 +111,13 @@ def add_device_secret(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_device_secret(args: argparse.Namespace) -> bytes | None:
-    if args.device_secret is None:
+def read_device_secret(args: argparse.Namespace, option: str = "device_secret") -> bytes | None:
+    from glancekey.pipeline.factors import check_device_secret
+
+    if (path := getattr(args, option)) is None:
         return None
-    with args.device_secret.open("rb") as file:
-        return bytes(file.read(limits.DEVICE_SECRET_BYTES.stop))
-
-
-def add_images(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("images", nargs="*", type=Path, metavar="IMAGE", help="files or folders")
-    parser.add_argument(
-        "--camera",
-        nargs="?",
-        const="/dev/video0",
-        metavar="SOURCE",
-        help="take frames from a V4L2 device or a video file (default: /dev/video0)",
-    )
-
-
-def expand(paths: Iterable[Path]) -> list[Path]:
-    return [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
-
-
-@contextmanager
-def open_images(args: argparse.Namespace) -> Iterator[Iterable["Image"]]:
-    if bool(args.images) == (args.camera is not None):
-        raise BadInput("give either image files or --camera")
-    if args.images:
-        yield expand(args.images)
-    else:
-        from glancekey.camera import Camera
-
-        with Camera(args.camera) as camera:
-            yield camera
+    with path.open("rb") as file:
+        return check_device_secret(file.read(limits.DEVICE_SECRET_BYTES.stop))
 
 
 def hints() -> Callable[[str], None]:
@@ -162,7 +127,7 @@ def hints() -> Callable[[str], None]:
     def show(state: str) -> None:
         nonlocal last
         if state not in ("ok", last):
-            print(f"skipping a frame: {state}", file=sys.stderr)
+            terminal.note(f"skipping a frame: {state}")
             last = state
 
     return show

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from glancekey import eyes
 from glancekey.bundle import Bundle
-from glancekey.cli import common
+from glancekey.cli import sources
 from glancekey.cli.common import Result, Runner
 from glancekey.enroller import Enroller
 from glancekey.errors import BadInput, GlancekeyError, NoMatch, WrongKey
@@ -34,8 +34,8 @@ def demo(parser: argparse.ArgumentParser) -> Runner:
     parser.add_argument("--stranger", nargs="+", type=Path, default=[], metavar="IMAGE")
 
     def run(args: argparse.Namespace) -> Result:
-        owner: Sequence[Image] = common.expand(args.images)
-        stranger: Sequence[Image] = common.expand(args.stranger)
+        owner: Sequence[Image] = sources.expand(args.images)
+        stranger: Sequence[Image] = sources.expand(args.stranger)
         if args.images and len(owner) < 6:
             raise BadInput("give at least 6 photos of one face: 5 enrol, and up to 3 verify")
         bundle = Bundle.load("face" if args.images else "iris")
@@ -95,7 +95,9 @@ def _story(
             lambda: verifier.verify("ada", stranger, pin=pin),
         )
     refused(
-        "the owner, with a wrong PIN", NoMatch, lambda: verifier.verify("ada", probe, pin="0000")
+        "the owner, with a wrong PIN",
+        NoMatch,
+        lambda: verifier.verify("ada", probe, pin="a wrong PIN"),
     )
 
     def seal_and_open() -> bytes:

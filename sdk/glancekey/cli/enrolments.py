@@ -2,17 +2,16 @@
 
 import argparse
 import sys
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 
-from glancekey.cli import common, session
+from glancekey.basics import text
+from glancekey.cli import common, session, sources, stores, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.session import Session
-from glancekey.enroller import Enroller
-from glancekey.keys import Key
-from glancekey.pipeline.images import Image
+from glancekey.cli.sources import Source
+from glancekey.enroller import Enroller, ShowCode, require_one_look, require_room_for_a_look
+from glancekey.errors import BadInput
 from glancekey.store import Store
 
 
@@ -22,24 +21,27 @@ def enroll(parser: argparse.ArgumentParser) -> Runner:
     example: glancekey enroll ada photos/*.jpg --recovery-code
     """
     session.add_arguments(parser)
-    parser.add_argument(
-        "--recovery-code",
-        action=argparse.BooleanOptionalAction,
-        help="also print a code that gives the key by itself (default: offer it on a terminal)",
-    )
+    _add_code_choice(parser, "offer it on a terminal")
 
     def run(args: argparse.Namespace) -> Result:
-        store = common.open_store(args)
-        secret = common.read_device_secret(args)
-        enroller = Enroller(common.load_bundle(args), store, device_secret=secret)
-        pin = common.read_pin(args, confirm=True)
-        wanted = args.recovery_code
-        if wanted is None and sys.stdin.isatty() and sys.stdout.isatty() and not args.json:
-            question = "Print a recovery code, for when the biometric fails? [Y/n] "
-            wanted = not input(question).lower().startswith("n")
-        with common.open_images(args) as images:
-            key = enroller.enroll(args.user, images, pin=pin, feedback=common.hints())
-        return _report("enrolled", store, args.user, enroller, key if wanted else None)
+        sources.require_name(args.user, "user's name")
+        user, source = text.new_name(args.user), Source(args.images, args.camera)
+        secret, bundle = common.read_device_secret(args), common.load_bundle(args)
+        source.require_enough(bundle.modality.fewest_frames)
+        if known := stores.existing(args):
+            with known.transaction() as transaction:
+                transaction.require_no_user(user)
+        show_code = _code_printer(args, bool(args.recovery_code))
+        session.load_models(bundle)
+        if (pin := common.read_pin(args, confirm=True)) is not None:
+            text.new_pin(pin)  # before a store is made for it
+        if args.recovery_code is None and _wants_a_code(args):
+            show_code = _code_printer(args, True)
+        store = known or stores.CommandStore(args)
+        enroller = Enroller(bundle, store, device_secret=secret)
+        with source.open() as (images, feedback):
+            enroller.enroll(user, images, pin=pin, show_code=show_code, feedback=feedback)
+        return _report("enrolled", store, user)
 
     return run
 
@@ -56,11 +58,12 @@ def verify(parser: argparse.ArgumentParser) -> Runner:
     )
 
     def run(args: argparse.Namespace) -> Result:
+        label = None if args.derive is None else text.name(args.derive, "label")
         login = Session(args)
         key, data = login.key(), {"user": login.user, "match": True}
-        if args.derive is None:
+        if label is None:
             return Result(f"verified {login.user}", data)
-        derived = key.derive(args.derive).hex()
+        derived = key.derive(label).hex()
         return Result(derived, data | {"key": derived})
 
     return run
@@ -69,29 +72,32 @@ def verify(parser: argparse.ArgumentParser) -> Runner:
 def rotate(parser: argparse.ArgumentParser) -> Runner:
     """Verify a user, then give them a new instance and key in one step.
 
-    Sealed secrets move to the new key. Extra looks end, and a recovery code is replaced.
+    Sealed secrets move to the new key. Extra looks end, and a recovery code is replaced: keep the
+    old one until the command says that it has rotated.
 
     example: glancekey rotate ada photos/*.jpg
     """
     _add_relocking(parser)
+    _add_code_choice(parser, "if there is one now")
 
     def run(args: argparse.Namespace) -> Result:
         login = Session(args)
         args.profile = args.profile or login.enrolment.profile  # never weaker by default
+        enroller, source = _relocking(login)
+        wanted = args.recovery_code
+        show = _code_printer(args, login.enrolment.has_recovery_code if wanted is None else wanted)
         key = login.key()
         keeps_pin = args.new_pin_fd is None and not args.no_new_pin and not login.recovering
         pin = login.pin if keeps_pin else common.read_pin(args, "new-", confirm=True)
-        enroller = _enroller(login)
-        with _new_images(args) as images:
-            key = enroller.rotate(login.user, images, key=key, pin=pin, feedback=common.hints())
-        reissue = key if login.enrolment.has_recovery_code else None
-        return _report("rotated", login.store, login.user, enroller, reissue)
+        with source.open() as (images, feedback):
+            enroller.rotate(login.user, images, key=key, pin=pin, show_code=show, feedback=feedback)
+        return _report("rotated", login.store, login.user)
 
     return run
 
 
 def change_pin(parser: argparse.ArgumentParser) -> Runner:
-    """Set a new PIN and keep the key, the sealed secrets and the recovery code.
+    """Set a new PIN or device secret, and keep the key, the sealed secrets and the recovery code.
 
     The PIN is part of every locker, so the images are enrolled afresh. With --recover this also
     mends an enrolment whose PIN is forgotten or whose face no longer matches.
@@ -101,19 +107,15 @@ def change_pin(parser: argparse.ArgumentParser) -> Runner:
 
     def run(args: argparse.Namespace) -> Result:
         login = Session(args)
-        key = login.key()
-        pin = common.read_pin(args, "new-", confirm=True)
-        enroller = _enroller(login)
-        with _new_images(args) as images:
+        enroller, source = _relocking(login)
+        if not args.drop_looks:
+            require_one_look(login.user, login.enrolment.looks)
+        key, pin = login.key(), common.read_pin(args, "new-", confirm=True)
+        with source.open() as (images, feedback):
             enroller.change_pin(
-                login.user,
-                images,
-                key=key,
-                pin=pin,
-                drop_looks=args.drop_looks,
-                feedback=common.hints(),
+                login.user, images, key=key, pin=pin, drop_looks=args.drop_looks, feedback=feedback
             )
-        return _report("changed the PIN of", login.store, login.user, enroller)
+        return _report("changed the PIN of", login.store, login.user)
 
     return run
 
@@ -121,22 +123,29 @@ def change_pin(parser: argparse.ArgumentParser) -> Runner:
 def add_look(parser: argparse.ArgumentParser) -> Runner:
     """Verify a user as enrolled, then let a second look (glasses, say) give the same key.
 
+    A look that is unlike the first, such as the other eye, also takes the recovery code.
+
     example: glancekey add-look ada plain/*.jpg --new glasses/*.jpg
     """
     session.add_arguments(parser)
+    session.add_recovery(parser, "as well")
     _add_new_images(parser)
 
     def run(args: argparse.Namespace) -> Result:
         if not args.new and args.camera is None:
             parser.error("give the new look with --new, or use --camera")
         login = Session(args)
-        key, enroller = login.key(), _enroller(login)
+        enroller, source = _relocking(login)
+        require_room_for_a_look(login.user, login.enrolment.looks)
+        key, recovered = login.verified_key(), login.recovered_key() if login.recovering else None
         if not args.new and sys.stdin.isatty():
-            print("Change to the new look, then press Enter.", file=sys.stderr)
+            terminal.note("Change to the new look, then press Enter.")
             sys.stdin.readline()
-        with _new_images(args) as images:
-            enroller.add_look(login.user, images, key=key, pin=login.pin, feedback=common.hints())
-        return _report("added a look for", login.store, login.user, enroller)
+        with source.open() as (images, feedback):
+            enroller.add_look(
+                login.user, images, key=key, pin=login.pin, recovered=recovered, feedback=feedback
+            )
+        return _report("added a look for", login.store, login.user)
 
     return run
 
@@ -147,10 +156,20 @@ def recovery_code(parser: argparse.ArgumentParser) -> Runner:
     session.add_recovery(parser)
 
     def run(args: argparse.Namespace) -> Result:
-        login = Session(args)
-        return _report("verified", login.store, login.user, _enroller(login), login.key())
+        login, show_code = Session(args), _code_printer(args, True)
+        enroller = Enroller(login.bundle, login.store)
+        enroller.new_recovery_code(login.user, login.key(), show_code=show_code)
+        return _report("stored the new code of", login.store, login.user)
 
     return run
+
+
+def _add_code_choice(parser: argparse.ArgumentParser, default: str) -> None:
+    parser.add_argument(
+        "--recovery-code",
+        action=argparse.BooleanOptionalAction,
+        help=f"also print a code that gives the key by itself (default: {default})",
+    )
 
 
 def _add_new_images(parser: argparse.ArgumentParser) -> None:
@@ -164,23 +183,38 @@ def _add_relocking(parser: argparse.ArgumentParser) -> None:
     session.add_recovery(parser)
     _add_new_images(parser)
     common.add_pin(parser, "new-")
+    parser.add_argument(
+        "--new-device-secret", type=Path, metavar="FILE", help="add or replace the device secret"
+    )
 
 
-def _new_images(args: argparse.Namespace) -> AbstractContextManager[Iterable[Image]]:
-    return nullcontext(common.expand(args.new)) if args.new else common.open_images(args)
+def _relocking(login: Session) -> tuple[Enroller, Source]:
+    """What enrols the new images, and where they come from."""
+    args, secret = login.args, login.device_secret
+    source = Source(args.new) if args.new else login.source
+    source.require_enough(login.bundle.modality.fewest_frames)
+    if "new_device_secret" in args:
+        secret = common.read_device_secret(args, "new_device_secret") or secret
+    if login.enrolment.has_device_secret and secret is None and login.recovering:
+        raise BadInput(f"the enrolment of {login.user} has a device secret; give one again")
+    return Enroller(login.bundle, login.store, device_secret=secret), source
 
 
-def _enroller(login: Session) -> Enroller:
-    return Enroller(login.bundle, login.store, device_secret=login.device_secret)
+def _wants_a_code(args: argparse.Namespace) -> bool:
+    question = "Print a recovery code, for when the biometric fails?"
+    asked = sys.stdin.isatty() and sys.stdout.isatty() and not args.json
+    return asked and terminal.confirm(question, default=True)
 
 
-def _report(
-    done: str, store: Store, user: str, enroller: Enroller, code_for: Key | None = None
-) -> Result:
-    code = None if code_for is None else enroller.new_recovery_code(user, code_for)
-    enrolment = store.enrolment(user)
-    text = f"{done} {enrolment.user} (instance {enrolment.instance}, profile {enrolment.profile})"
-    if code is None:
-        return Result(text, asdict(enrolment))
-    text += f"\nrecovery code: {code}\nWrite it down and keep it safe: it gives the key by itself."
-    return Result(text, asdict(enrolment) | {"recovery_code": code})
+def _code_printer(args: argparse.Namespace, wanted: bool) -> ShowCode | None:
+    if not wanted:
+        return None
+    terminal.require_reader()
+    show_code: ShowCode = args.outcome.show_code
+    return show_code
+
+
+def _report(done: str, store: Store, user: str) -> Result:
+    entry = store.enrolment(user)
+    line = f"{done} {entry.user} (instance {entry.instance}, profile {entry.profile})"
+    return Result(line, asdict(entry))

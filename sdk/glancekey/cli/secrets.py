@@ -1,12 +1,14 @@
 """Commands for sealed secrets."""
 
 import argparse
+import io
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 from glancekey import limits, vault
 from glancekey.basics import text
-from glancekey.cli import common, session
+from glancekey.cli import common, session, sources, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.session import Session
 from glancekey.errors import BadInput
@@ -22,6 +24,7 @@ def _session_with_secret(args: argparse.Namespace) -> Session:
     """A mistyped name is reported before it costs an attempt."""
     login = Session(args)
     if text.name(args.name, "secret's name") not in login.enrolment.secrets:
+        sources.require_name(args.name, "secret's name")
         raise vault.unknown(login.user, args.name)
     return login
 
@@ -37,21 +40,31 @@ def seal(parser: argparse.ArgumentParser) -> Runner:
 
     def run(args: argparse.Namespace) -> Result:
         login = Session(args)
-        key = login.key()
+        name, data = text.name(args.name, "secret's name"), b""
+        if name not in login.enrolment.secrets:
+            sources.require_name(name, "secret's name")
+        elif not args.replace:
+            raise vault.taken(login.user, name)
         if args.file:
             with args.file.open("rb") as file:
-                data = file.read(limits.SEALED_BYTES + 1)
-        elif sys.stdin.isatty():
-            data = common.read_hidden("Secret", None, "pipe it in", confirm=True).encode()
-        else:
-            data = sys.stdin.buffer.read(limits.SEALED_BYTES + 1)
-        if not data:  # most likely the command before the pipe failed
-            raise BadInput("the secret is empty; nothing was sealed")
+                data = _read_secret(file)
+        key = login.key()  # before standard input, as the PIN may be its first line
+        if not data and sys.stdin.isatty():
+            typed = common.read_hidden("Secret", None, "pipe it in", confirm=True)
+            data = _read_secret(io.BytesIO(typed.encode()))
+        data = data or _read_secret(sys.stdin.buffer)
         Vault(login.store).seal(login.user, args.name, data, key=key, replace=args.replace)
         report = {"user": login.user, "name": args.name, "bytes": len(data)}
         return Result(f"sealed {args.name} for {login.user}", report)
 
     return run
+
+
+def _read_secret(stream: BinaryIO) -> bytes:
+    data = stream.read(limits.SEALED_BYTES + 1)
+    if not data:  # most likely the command before the pipe failed
+        raise BadInput("the secret is empty; nothing was sealed")
+    return vault.check_data(data)
 
 
 def unseal(parser: argparse.ArgumentParser) -> Runner:
@@ -65,8 +78,7 @@ def unseal(parser: argparse.ArgumentParser) -> Runner:
         login = _session_with_secret(args)
         data = Vault(login.store).unseal(login.user, args.name, key=login.key())
         if not args.json:
-            sys.stdout.buffer.write(data)
-            sys.stdout.buffer.flush()
+            terminal.write(sys.stdout, data)
         return Result("", {"user": login.user, "name": args.name, "hex": data.hex()})
 
     return run

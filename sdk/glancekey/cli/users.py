@@ -1,10 +1,12 @@
 """Commands that need the store alone."""
 
 import argparse
+import sys
 from dataclasses import asdict
 
-from glancekey.cli import common
+from glancekey.cli import common, stores, terminal
 from glancekey.cli.common import Result, Runner
+from glancekey.errors import Cancelled
 from glancekey.store import Enrolment
 
 
@@ -13,7 +15,7 @@ def users(parser: argparse.ArgumentParser) -> Runner:
     common.add_store(parser)
 
     def run(args: argparse.Namespace) -> Result:
-        enrolments = common.open_store(args).users()
+        enrolments = store.users() if (store := stores.existing(args)) else []
         lines = "\n".join(map(_describe, enrolments)) or "nobody is enrolled"
         return Result(lines, [asdict(enrolment) for enrolment in enrolments])
 
@@ -42,11 +44,19 @@ def revoke(parser: argparse.ArgumentParser) -> Runner:
     parser.add_argument(
         "--discard-secrets", action="store_true", help="agree to lose the user's sealed secrets"
     )
+    parser.add_argument("-y", "--yes", action="store_true", help="do not ask on a terminal")
     parser.add_argument("--bundle", help="accepted so that scripts can pass it; not needed")
     common.add_store(parser)
 
     def run(args: argparse.Namespace) -> Result:
-        common.open_store(args).revoke(args.user, discard_secrets=args.discard_secrets)
+        store, entry = stores.with_user(args)
+        possible = args.discard_secrets or not entry.secrets
+        if possible and not args.yes and sys.stdin.isatty() and sys.stderr.isatty():
+            secrets = f" and the secrets {', '.join(entry.secrets)}" if entry.secrets else ""
+            question = f"Destroy the key of {entry.user}{secrets} for good?"
+            if not terminal.confirm(question, default=False):
+                raise Cancelled("nothing was revoked")
+        store.revoke(args.user, discard_secrets=args.discard_secrets)
         return Result(f"revoked {args.user}", {"user": args.user, "revoked": True})
 
     return run

@@ -11,7 +11,7 @@ from glancekey import limits
 from glancekey.basics.files import file_hash, replacing, sha256
 from glancekey.errors import BadBundle
 
-FORMAT = 1
+FORMAT = 2  # format 1 is the same without gates
 FILE_NAME = "manifest.json"
 HUB = "hub:"  # a model named like this comes from `glancekey models pull`, not from the bundle
 COLOURS = ("rgb", "bgr", "grey")
@@ -108,11 +108,12 @@ class Backbone:
     schemes: dict[str, str]
     exports: dict[str, str] = field(default_factory=dict)
     figures: dict[str, Any] = field(default_factory=dict)
+    gate: str = ""
 
     def __post_init__(self) -> None:
         _require(
-            _is_text_map(self.schemes) and _is_text_map(self.exports),
-            "a backbone's schemes and exports must map names to files",
+            _is_text_map(self.schemes) and _is_text_map(self.exports) and _is_text(self.gate),
+            "a backbone's schemes and exports must map names to files, and its gate name one",
         )
         _require(
             isinstance(self.figures, dict)
@@ -122,7 +123,8 @@ class Backbone:
 
     def file_names(self) -> list[str]:
         own_model = [] if self.extractor.model.startswith(HUB) else [self.extractor.model]
-        return [*own_model, *self.schemes.values(), *self.exports.values()]
+        gate = [self.gate] if self.gate else []
+        return [*own_model, *gate, *self.schemes.values(), *self.exports.values()]
 
 
 @dataclass(frozen=True)
@@ -159,8 +161,8 @@ class Manifest:
             fields = {**json.loads(data.decode(), object_pairs_hook=_object)}
             version = fields.pop("format")
             _require(
-                type(version) is int and version == FORMAT,
-                f"this release reads bundle format {FORMAT} only; upgrade glancekey",
+                type(version) is int and 1 <= version <= FORMAT,
+                f"this release reads bundle formats 1 to {FORMAT} only; upgrade glancekey",
             )
             fields["backbones"] = tuple(
                 Backbone(**{**entry, "extractor": ExtractorSpec(**entry["extractor"])})
@@ -198,8 +200,8 @@ class Manifest:
     def path(self, folder: Path, name: str) -> Path:
         """Where a file of the bundle is, once its hash has been checked."""
         path = folder / name
-        is_scheme = any(name in backbone.schemes.values() for backbone in self.backbones)
-        most_bytes = limits.SCHEME_BYTES if is_scheme else limits.BUNDLE_FILE_BYTES
+        is_parsed = any(name in (one.gate, *one.schemes.values()) for one in self.backbones)
+        most_bytes = limits.SCHEME_BYTES if is_parsed else limits.BUNDLE_FILE_BYTES
         try:
             _require(path.is_file(), f"bundle file {path} is missing; restore the bundle")
             _require(

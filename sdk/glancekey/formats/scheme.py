@@ -99,13 +99,11 @@ class Scheme:
             fields.require(lockers * size <= limits.LAYOUT_SYMBOLS, "has too many symbols in all")
         else:
             fields.require((width, alphabet, variants) == (1, 2, 0), "has an impossible layout")
-
-        def floats(*shape: int) -> Floats:
-            values = np.frombuffer(fields.take(4 * int(np.prod(shape))), "<f4").reshape(shape)
-            fields.require(bool((np.abs(values) < 1e9).all()), "holds a number out of range")
-            return values
-
-        arrays = floats(features), floats(dimensions, features), floats(alphabet // 2, width)
+        arrays = (
+            floats(fields, features),
+            floats(fields, dimensions, features),
+            floats(fields, alphabet // 2, width),
+        )
         subsets = None
         if not bases:
             subsets = np.frombuffer(fields.take(2 * lockers * size), "<u2").reshape(lockers, size)
@@ -114,6 +112,12 @@ class Scheme:
         names = modality, extractor, preprocessing, profile
         layout = bases, variants, lockers, budget
         return cls(*names, *arrays, *layout, sharpness, agreement, subsets)
+
+
+def floats(fields: wire.Fields, *shape: int) -> Floats:
+    values = np.frombuffer(fields.take(4 * int(np.prod(shape))), "<f4").reshape(shape)
+    fields.require(bool((np.abs(values) < 1e9).all()), "holds a number out of range")
+    return values
 
 
 def most_symbols(alphabet: int) -> int:

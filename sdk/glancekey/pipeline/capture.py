@@ -6,25 +6,28 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from glancekey import limits
-from glancekey.basics.arrays import Pixels
+from glancekey.basics import text
+from glancekey.basics.arrays import Floats, Pixels
 from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, BadInput, NotLive
 from glancekey.pipeline.images import Image, decode
 from glancekey.pipeline.modality import Crop, Modality
+from glancekey.pipeline.quality import Use
+from glancekey.pipeline.reading import Reader
 
 Feedback = Callable[[str], object]
-Liveness = Callable[[list[Pixels]], bool]
+Liveness = Callable[[list[Pixels]], bool | None]
 
 
 @dataclass(frozen=True)
 class Frame:
     name: str
     crop: Crop = field(repr=False)
+    reading: Floats = field(repr=False)  # of this frame alone
     pixels: Pixels | None = field(repr=False)  # kept only for liveness checks
 
 
@@ -55,27 +58,37 @@ class Capture:
                 raise BadInput(f"{self.length} images are too many; give at most {limits.IMAGES}")
             for image in images:  # now, or an early match would hide a mistyped path
                 if isinstance(image, str | os.PathLike) and not os.path.exists(image):  # noqa: PTH110
-                    raise BadCapture("unreadable", f"there is no file {Path(image)}")
+                    raise BadCapture("unreadable", f"there is no file {text.shown(image)}")
 
-    def frames(self, modality: Modality) -> Iterator[Frame]:
+    @property
+    def is_stream(self) -> bool:
+        return self.length is None
+
+    def frames(self, reader: Reader, use: Use) -> Iterator[Frame]:
+        """The images that are clear enough for `use`. The others' faults are noted."""
         deadline = time.monotonic() + self.timeout
         self.cancel.check()
         for number, image in enumerate(islice(self.images, limits.STREAM_FRAMES), 1):
             self.cancel.check()
-            name = os.fspath(image) if isinstance(image, str | os.PathLike) else f"image {number}"
+            is_path = isinstance(image, str | os.PathLike)
+            name = text.shown(image) if is_path else f"image {number}"
             try:
-                pixels = decode(image)
-                # A camera may reuse its buffer for the next frame.
-                frame = Frame(name, modality.crop(pixels), pixels.copy() if self.liveness else None)
+                crop, pixels = self._crop(image, reader.modality)
+                frame = Frame(name, crop, reader.read([crop], quick=True, use=use), pixels)
             except BadCapture as fault:
                 self.faults.append(BadCapture(fault.reason, f"{name}: {fault}"))
                 self._tell(fault.reason)
             else:
                 self._tell("ok")
                 yield frame
-            if self.length is None and time.monotonic() > deadline:
+            if self.is_stream and time.monotonic() > deadline:
                 self.timed_out = True
                 return
+
+    def _crop(self, image: Image, modality: Modality) -> tuple[Crop, Pixels | None]:
+        pixels = decode(image)
+        # A camera may reuse its buffer for the next frame.
+        return modality.crop(pixels), pixels.copy() if self.liveness else None
 
     def _tell(self, state: str) -> None:
         if self.feedback:
@@ -97,17 +110,21 @@ class Capture:
         return BadCapture(fault.reason, f"{problem}; {fault}")
 
     def is_live(self, frames: Iterable[Frame]) -> bool:
-        """Whether every check says True. One that breaks ends the login."""
+        """True if every check says so, and False while one says None: not yet. Any other answer,
+        or a check that breaks, ends the attempt."""
         pixels = [frame.pixels for frame in frames if frame.pixels is not None]
         try:
             answers = [check(list(pixels)) for check in self.liveness]
         except Exception as error:
             raise NotLive(f"a liveness check failed with {type(error).__name__}") from error
-        return all(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+        decided = [answer for answer in answers if answer is not None]
+        if not all(isinstance(answer, bool | np.bool_) and answer for answer in decided):
+            raise NotLive("a liveness check refused these frames")
+        return len(decided) == len(answers)
 
     def require_live(self, frames: Iterable[Frame]) -> None:
         if not self.is_live(frames):
-            raise NotLive("a liveness check refused these frames")
+            raise NotLive("the frames ended before a liveness check was satisfied")
 
 
 def checks(liveness: Liveness | Iterable[Liveness]) -> tuple[Liveness, ...]:

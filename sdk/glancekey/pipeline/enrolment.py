@@ -9,6 +9,7 @@ from glancekey.basics.arrays import Floats
 from glancekey.errors import BadCapture
 from glancekey.pipeline.capture import Capture, Frame
 from glancekey.pipeline.modality import Crop
+from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
 
 _SAME_VIEW = 0.95  # a stream's frame this close to a chosen one adds nothing
@@ -16,26 +17,40 @@ _ALIKE, _ALWAYS_ALIKE = 0.47, 0.4
 _PATIENCE = 8  # usable frames that a stream may take for each one that is wanted
 
 
-def enrolment_reading(capture: Capture, reader: Reader) -> Floats:
-    usable = capture.frames(reader.modality)
-    frames = _varied(usable, reader) if capture.length is None else list(usable)
-    if capture.length is not None:
-        require_usable(frames, capture.faults, reader)
-    if len(frames) < reader.modality.fewest_frames:
-        raise capture.shortage(len(frames), reader.modality.fewest_frames)
+def choose_frames(capture: Capture, reader: Reader, fewest: int) -> list[Frame]:
+    """At least `fewest` live frames of one person, or BadCapture."""
+    enough = reader.modality.enough_frames
+    if capture.is_stream:
+        frames = _varied(capture.frames(reader, Use.ENROL), enough)
+    else:
+        # One weak photo among good ones does no harm: it is their mean that must be clear.
+        frames = list(capture.frames(reader, Use.VERIFY))
+        if len(frames) < enough:
+            _require_no_fault(capture)
+    if len(frames) < fewest:
+        raise capture.shortage(len(frames), fewest)
     capture.require_live(frames)
-    require_one_person(frames, reader)
-    return reader.read([frame.crop for frame in frames])
+    if len(frames) > 1:
+        _require_several_images(frames)
+        _require_one_person(frames, reader)
+    return frames
 
 
-def require_usable(frames: Sequence[Frame], faults: Sequence[BadCapture], reader: Reader) -> None:
+def _require_no_fault(capture: Capture) -> None:
     """With images to spare a bad one is dropped; without, the user should replace it."""
-    for fault in faults:
-        if fault.reason != "too dark" and len(frames) < reader.modality.enough_frames:
+    for fault in capture.faults:
+        if fault.reason != "too dark":
             raise fault
 
 
-def require_one_person(frames: Sequence[Frame], reader: Reader) -> None:
+def _require_several_images(frames: Sequence[Frame]) -> None:
+    if all(np.array_equal(frame.crop.pixels, frames[0].crop.pixels) for frame in frames[1:]):
+        raise BadCapture(
+            "too few images", f"all {len(frames)} images are the same one; give different ones"
+        )
+
+
+def _require_one_person(frames: Sequence[Frame], reader: Reader) -> None:
     cosines = _cosines(reader, [frame.crop for frame in frames])
     odd, across = weakest_split(cosines)
     rest = np.delete(np.delete(cosines, odd, axis=0), odd, axis=1)
@@ -49,32 +64,31 @@ def require_one_person(frames: Sequence[Frame], reader: Reader) -> None:
         )
 
 
-def _varied(stream: Iterable[Frame], reader: Reader) -> list[Frame]:
+def _varied(stream: Iterable[Frame], wanted: int) -> list[Frame]:
     """Frames that differ from one another, topped up with repeats if the person sits very still."""
-    wanted = reader.modality.enough_frames
     chosen: list[Frame] = []
     repeats: list[Frame] = []
-    readings: list[Floats] = []
     for frame in islice(stream, wanted * _PATIENCE):
-        reading = reader.read([frame.crop], quick=True)
-        if any(reading @ other > _SAME_VIEW for other in readings):
-            repeats.append(frame)
-            continue
-        chosen.append(frame)
-        readings.append(reading)
+        (repeats if _is_repeat(frame, chosen) else chosen).append(frame)
         if len(chosen) == wanted:
             break
-    return (chosen + repeats[:: -max(1, len(repeats) // wanted)])[:wanted]
+    return (chosen + _spread_from_latest(repeats, wanted))[:wanted]
+
+
+def _is_repeat(frame: Frame, chosen: Iterable[Frame]) -> bool:
+    return any(frame.reading @ other.reading > _SAME_VIEW for other in chosen)
+
+
+def _spread_from_latest(frames: list[Frame], count: int) -> list[Frame]:
+    """About `count` frames, as far apart in time as they can be."""
+    return frames[:: -max(1, len(frames) // count)]
 
 
 def _cosines(reader: Reader, crops: Sequence[Crop]) -> Floats:
     """Between each two crops, at the pose that suits them best."""
-    upright = np.stack([reader.read([crop]) for crop in crops])
-    cosines = upright @ upright.T
-    for pose in reader.modality.poses[1:]:
-        turned = upright @ np.stack([reader.read([crop], pose.degrees) for crop in crops]).T
-        cosines = np.maximum(cosines, np.maximum(turned, turned.T))
-    return cosines
+    posed = np.stack([reader.read_each_pose([crop]) for crop in crops])
+    cosines = np.einsum("ad,bpd->abp", posed[:, 0], posed).max(axis=2)
+    return np.asarray(np.maximum(cosines, cosines.T))
 
 
 def weakest_split(cosines: Floats) -> tuple[list[int], float]:

@@ -41,6 +41,7 @@ class Extractor:
 
     def __init__(self, spec: ExtractorSpec, path: Path, device: Device) -> None:
         self.spec = spec
+        self.path = path
         self._model = backends.open_model(path, device)
 
     @classmethod

@@ -10,9 +10,13 @@ _SUFFIXES = {
 _LITTER = {"desktop.ini", "thumbs.db", "ehthumbs.db", "icon\r", "__macosx", "@eadir"}
 
 
+def is_image_name(path: Path) -> bool:
+    return path.suffix.lower() in _SUFFIXES
+
+
 def image_files(folder: Path) -> list[Path]:
     """A folder's images by name, without the files that desktops leave among them."""
-    return [path for path in _visible(folder) if path.suffix.lower() in _SUFFIXES]
+    return [path for path in _visible(folder) if is_image_name(path)]
 
 
 def skipped_files(folder: Path) -> dict[Path, str]:
@@ -20,7 +24,7 @@ def skipped_files(folder: Path) -> dict[Path, str]:
     return {
         path: "a folder" if path.is_dir() else "not named as an image"
         for path in _visible(folder)
-        if path.suffix.lower() not in _SUFFIXES
+        if not is_image_name(path)
     }
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from glancekey.basics.arrays import Floats
 from glancekey.cancel import Cancel
@@ -9,6 +10,8 @@ from glancekey.formats.record import Look
 from glancekey.pipeline import kernels, search
 from glancekey.pipeline.factors import Factors
 from glancekey.pipeline.symbols import Instance
+
+SECRET_BYTES = 16
 
 
 def lock(instance: Instance, reading: Floats, factors: Factors, secret: bytes) -> Look:
@@ -32,14 +35,17 @@ class Opener:
         threads: int | None = None,
     ) -> None:
         self._instance = instance
-        self._searchers = [
+        self._looks, self._factors, self._cancel, self._threads = looks, factors, cancel, threads
+
+    @cached_property
+    def _searchers(self) -> list[kernels.Searcher]:
+        """Made when first needed, as they wait for the stretched PIN."""
+        keys = (self._factors.locker_key(look.salt) for look in self._looks)
+        return [
             kernels.Searcher(
-                kernels.Lockers(*look),
-                factors.locker_key(look.salt),
-                cancel=cancel,
-                threads=threads,
+                kernels.Lockers(*look), key, cancel=self._cancel, threads=self._threads
             )
-            for look in looks
+            for look, key in zip(self._looks, keys, strict=True)
         ]
 
     @property

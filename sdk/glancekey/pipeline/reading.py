@@ -1,14 +1,19 @@
 """Crops to a reading: the whitened mean of their embeddings, as a unit vector."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from glancekey.basics.arrays import Floats, Pixels
 from glancekey.errors import BadCapture
+from glancekey.formats.gate import Gate
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline.modality import Crop, Modality
+from glancekey.pipeline.quality import Use, require_clear
+
+Views = tuple[Floats, Floats]  # raw embeddings, and weights for them that add up to one
 
 
 class Embedder:
@@ -19,10 +24,7 @@ class Embedder:
         self._extractor = extractor
         self._known: WeakKeyDictionary[Crop, Floats] = WeakKeyDictionary()
 
-    def __call__(
-        self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
-    ) -> tuple[Floats, Floats]:
-        """The raw embeddings of the crops' views, and weights for them that add up to one."""
+    def __call__(self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False) -> Views:
         views = self.modality.views(crops, degrees, quick=quick)
         if new := [view for view in views if view not in self._known]:
             self._known.update(zip(new, self._extractor([v.pixels for v in new]), strict=True))
@@ -36,13 +38,15 @@ class Embedder:
 
 def whiten(scheme: Scheme, embeddings: Floats, weights: Floats) -> Floats:
     """Raw embeddings are averaged as they are: a longer one is a clearer image."""
-    views = project(scheme, embeddings)
-    return combine(scheme, views, weights / _repeats(views))
+    return combine(scheme, *_balanced(scheme, embeddings, weights))
 
 
-def project(scheme: Scheme, embeddings: Floats) -> Floats:
+def _balanced(scheme: Scheme, embeddings: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The whitened views, and their weights with those that repeat lowered."""
     # einsum stays on this thread; BLAS would wake others, which then spin against the search.
-    return np.asarray(np.einsum("df,nf->nd", scheme.matrix, embeddings - scheme.mean))
+    views = np.einsum("df,nf->nd", scheme.matrix, embeddings - scheme.mean)
+    weights = weights / _repeats(views)
+    return views, weights / weights.sum()
 
 
 def combine(scheme: Scheme, views: Floats, weights: Floats) -> Floats:
@@ -62,11 +66,31 @@ def _repeats(views: Floats) -> Floats:
     return np.asarray(np.maximum((np.maximum(units @ units.T, 0) ** 6).sum(axis=1), 1), np.float32)
 
 
+@dataclass(frozen=True, repr=False)
 class Reader:
-    def __init__(self, embedder: Embedder, scheme: Scheme) -> None:
-        self.embedder = embedder
-        self.modality = embedder.modality
-        self.scheme = scheme
+    embedder: Embedder
+    scheme: Scheme
+    gate: Gate
 
-    def read(self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False) -> Floats:
-        return whiten(self.scheme, *self.embedder(crops, degrees, quick=quick))
+    @property
+    def modality(self) -> Modality:
+        return self.embedder.modality
+
+    def read(
+        self,
+        crops: Sequence[Crop],
+        degrees: float = 0,
+        *,
+        quick: bool = False,
+        use: Use | None = None,
+    ) -> Floats:
+        """With `use`, BadCapture unless the reading is clear enough for that."""
+        embeddings, weights = self.embedder(crops, degrees, quick=quick)
+        views, weights = _balanced(self.scheme, embeddings, weights)
+        if use:
+            require_clear(self.gate, embeddings, weights, use)
+        return combine(self.scheme, views, weights)
+
+    def read_each_pose(self, crops: Sequence[Crop]) -> Floats:
+        """Poses x dimensions."""
+        return np.stack([self.read(crops, pose.degrees) for pose in self.modality.poses])

@@ -1,47 +1,87 @@
-"""When a verification searches, with which frames, and with how much of its budget."""
+"""When a verification searches, with which frames, and with how much of its one budget."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from glancekey.basics.arrays import Floats
-from glancekey.pipeline.capture import Frame
+from glancekey.errors import BadCapture
+from glancekey.pipeline.capture import Capture, Frame
+from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
 
-_EARLY_TRIES = 30  # and a stream has had its chance after this many usable frames
 _STREAM_WINDOW = 8  # the latest frames make a stream's reading
-_THOROUGH_AT = (3, 8, 16)
+_EARLY_FRAMES = 30  # each of these gets a try
 _QUICK_SHARE = 1 / 128  # takes about as long as one more frame would
-_THOROUGH_SHARE = 1 / 8
+_THOROUGH_SHARE, _THOROUGH_AT = 1 / 8, (3, 8, 16)
+_LATE_STEP = 4  # frames between later tries
+_SAME_VIEW = 0.95
 
 
 class Try(NamedTuple):
     frames: list[Frame]
     share: float  # of the budget; the last try has all that is left
+    quick: bool = False  # upright only, and without the views that add little
 
-    @property
-    def quick(self) -> bool:
-        return self.share == _QUICK_SHARE
-
-    @property
-    def last(self) -> bool:
-        return self.share == 1
-
-    def readings(self, reader: Reader) -> Iterator[tuple[float, Floats]]:
-        """A reading for each pose, with the pose's cost."""
+    def readings(self, reader: Reader) -> Iterable[tuple[float, Floats]]:
+        """A reading for each pose, with the pose's cost. Frames that each pass the gate may still
+        add up to an empty reading, and then there are none."""
         crops = [frame.crop for frame in self.frames]
-        for pose in reader.modality.poses[: 1 if self.quick else None]:
-            yield pose.cost, reader.read(crops, pose.degrees, quick=self.quick)
+        try:
+            upright = reader.read(crops, quick=self.quick, use=Use.VERIFY)
+        except BadCapture:
+            return ()
+        poses = () if self.quick else reader.modality.poses[1:]
+        return chain([(0, upright)], ((p.cost, reader.read(crops, p.degrees)) for p in poses))
 
 
-def tries(frames: Iterable[Frame], *, stream: bool) -> Iterator[Try]:
-    """A quick try as each frame arrives, a few longer ones on a stream, then the last."""
-    window: deque[Frame] = deque(maxlen=_STREAM_WINDOW if stream else None)
-    for count, frame in enumerate(islice(frames, _EARLY_TRIES if stream else None), 1):
+def tries(frames: Iterable[Frame], capture: Capture) -> Iterator[Try]:
+    """Short tries as the frames arrive, then the last. Liveness comes before each, or its error
+    would confirm the face and the PIN to a forger."""
+    window: deque[Frame] = deque(maxlen=_STREAM_WINDOW if capture.is_stream else None)
+    pace = _Pace(capture.is_stream)
+    for frame in frames:
         window.append(frame)
-        if count <= _EARLY_TRIES:
-            thorough = stream and count in _THOROUGH_AT
-            yield Try(list(window), _THOROUGH_SHARE if thorough else _QUICK_SHARE)
-    if window:
-        yield Try(list(window), 1)
+        if capture.is_live(window) and (now := pace.next_try(list(window))):
+            yield now
+    capture.require_live(window)
+    yield Try(list(window), 1)
+
+
+class _Pace:
+    """Makes the budget last until a stream's timeout, however long that is."""
+
+    def __init__(self, is_stream: bool) -> None:
+        self._is_stream = is_stream
+        self._count = 0
+        self._left = 1.0
+        self._searched: list[Floats] = []
+
+    def next_try(self, frames: list[Frame]) -> Try | None:
+        self._count += 1
+        now = self._early(frames) if self._count <= _EARLY_FRAMES else self._late(frames)
+        if now:
+            self._left -= now.share
+            self._searched += [] if now.quick else [_mean(frames)]
+        return now
+
+    def _early(self, frames: list[Frame]) -> Try:
+        if self._is_stream and self._count in _THOROUGH_AT:
+            return Try(frames, _THOROUGH_SHARE)
+        return Try(frames, _QUICK_SHARE, quick=True)
+
+    def _late(self, frames: list[Frame]) -> Try | None:
+        """Only a view that has changed is worth more of what is left."""
+        if not self._is_stream or self._count % _LATE_STEP:
+            return None
+        if (np.stack(self._searched) @ _mean(frames)).max() > _SAME_VIEW:
+            return None
+        return Try(frames, self._left * _THOROUGH_SHARE)
+
+
+def _mean(frames: Sequence[Frame]) -> Floats:
+    total = np.sum([frame.reading for frame in frames], axis=0)
+    return np.asarray(total / (np.linalg.norm(total) + 1e-20), np.float32)

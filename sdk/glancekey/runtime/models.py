@@ -117,11 +117,15 @@ def _build(name: str, *, tuned: bool) -> bytes:
 
 
 def _cached(name: str, form: str, suffix: str, build: Callable[[], bytes]) -> Path:
-    """A cached file is named by its own hash, so a damaged one is noticed and made again."""
     if name not in FACE:
         raise ModelError(f"this release cannot run a model called {name!r}; upgrade glancekey")
     published(name)
-    folder, stem = folders.cache(), f"{name}-{form}-{_RECIPE}"
+    return cached(f"{name}-{form}-{_RECIPE}", suffix, build)
+
+
+def cached(stem: str, suffix: str, build: Callable[[], bytes]) -> Path:
+    """A cached file is named by its own hash, so a damaged one is noticed and made again."""
+    folder = folders.cache()
     try:
         for path in folder.glob(f"{stem}-*"):
             if path.name == f"{stem}-{file_hash(path)}{suffix}":

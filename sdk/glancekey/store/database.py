@@ -1,5 +1,6 @@
 """The store's SQLite file: private from its first byte, and changed only in whole transactions."""
 
+import errno
 import os
 import sqlite3
 import stat
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from glancekey import limits
 from glancekey.basics.files import sync_folder
-from glancekey.errors import DamagedRecord, StoreError
+from glancekey.errors import DamagedRecord, GlancekeyError, StoreError, Unsynced
 
 FILE_NAME = "glancekey.db"
 FORMAT = 1
@@ -66,7 +67,7 @@ class Database:
         if status.st_mode & 0o077:
             ours = all(entry.name.startswith(FILE_NAME) for entry in folder.iterdir())
             if ours and status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
-                folder.chmod(0o700)
+                _make_private(folder, 0o700)
             elif status.st_mode & stat.S_IWOTH:
                 raise StoreError(f"anyone can write to {folder}; give the store its own folder")
         # Not open(): closing any descriptor of the file would drop this process's SQLite locks.
@@ -74,7 +75,7 @@ class Database:
             os.mknod(self.path, stat.S_IFREG | 0o600)
         except FileExistsError:
             if self.path.stat().st_mode & 0o077:
-                self.path.chmod(0o600)
+                _make_private(self.path, 0o600)
 
     def _is_ready(self, db: sqlite3.Connection) -> bool:
         (application,) = db.execute("PRAGMA application_id").fetchone()
@@ -98,6 +99,7 @@ class Database:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """Closing a connection rolls back whatever it has not committed."""
+        committed = False
         try:
             uri = f"{self.path.as_uri()}?mode=rw"
             with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as db:
@@ -106,9 +108,31 @@ class Database:
                     db.execute(pragma)
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 yield db
-                db.execute("COMMIT")
+                try:
+                    db.execute("COMMIT")
+                finally:
+                    committed = write and not db.in_transaction
+        except KeyboardInterrupt:
+            if not committed:  # or else it is too late, and the caller must learn of the change
+                raise
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            # Text that does not decode comes without a code.
-            if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
-                raise self._damaged() from error
-            raise StoreError(f"cannot use {self.path}: {error}; nothing was lost") from None
+            raise self._explained(error) from error
+
+    def _explained(self, error: Exception) -> GlancekeyError:
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT)  # bad text has no code
+        if code & 0xFF in _DAMAGE:
+            return self._damaged()
+        if code == sqlite3.SQLITE_IOERR_DIR_FSYNC:  # the sync that follows the commit
+            return Unsynced(
+                f"the change was made, but the disk of {self.path} failed to confirm it, "
+                "so a power cut could undo it"
+            )
+        return StoreError(f"cannot use {self.path}: {error}; nothing was changed or lost")
+
+
+def _make_private(path: Path, mode: int) -> None:
+    try:
+        path.chmod(mode)
+    except OSError as error:
+        if error.errno != errno.EROFS:  # a backup on read-only media still has to open
+            raise

@@ -8,7 +8,7 @@ import fcntl
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -20,6 +20,7 @@ FILE_NAME = f"{database.FILE_NAME}-failures"
 _FIELDS = struct.Struct("<Qd16sdd")
 _SLOT_BYTES = 64  # divides a sector, so a slot is written whole or not at all
 _SLOTS = 1 << 24
+_FLAGS = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
 
 
 class Moment(NamedTuple):
@@ -44,8 +45,25 @@ class Slot:
 
     def __enter__(self) -> Self:
         with self._reporting():
-            self._file = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            self._file = self._open()
         return self
+
+    def _open(self) -> int:
+        """The file belongs to the database's owner, or root's attempt would shut them out."""
+        owner = self._path.with_name(database.FILE_NAME).stat()
+        try:
+            file = os.open(self._path, _FLAGS, 0o600)
+        except PermissionError:
+            foreign = self._path.exists() and self._path.lstat().st_uid != owner.st_uid
+            if not foreign or os.geteuid() != owner.st_uid:
+                raise
+            self._path.unlink()
+            file = os.open(self._path, _FLAGS, 0o600)
+        status = os.fstat(file)
+        if os.geteuid() == 0 and status.st_uid != owner.st_uid and not status.st_size:
+            with suppress(OSError):  # the owner can still replace it, as above
+                os.fchown(file, owner.st_uid, owner.st_gid)
+        return file
 
     def __exit__(self, *_: object) -> None:
         try:
@@ -73,10 +91,6 @@ class Slot:
     def write(self, tally: Tally) -> None:
         data = self._sealed(_FIELDS.pack(tally.failures, tally.wait, *tally.moment))
         with self._reporting():
-            status = os.fstat(self._file)
-            if not status.st_size and os.geteuid() == 0:  # root must not shut the owner out
-                owner = self._path.with_name(database.FILE_NAME).stat()
-                os.fchown(self._file, owner.st_uid, owner.st_gid)
             if os.pwrite(self._file, data, self._offset) < len(data):
                 raise OSError(None, "the write was cut short")
 

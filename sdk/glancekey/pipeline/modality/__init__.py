@@ -1,48 +1,11 @@
 """Image to aligned crop: the one stage that knows what a face or an iris looks like."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
-
-from glancekey.basics.arrays import Pixels
 from glancekey.errors import BadBundle
+from glancekey.pipeline.modality.interface import Crop, Modality, Pose
+
+__all__ = ["NAMES", "Crop", "Modality", "Pose", "load"]
 
 NAMES = ("face", "iris")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Crop:
-    """An extractor's input (HxW grey or HxWx3 RGB) and its weight in the mean of the frames."""
-
-    pixels: Pixels
-    weight: float = 1.0
-
-
-class Pose(NamedTuple):
-    """A way in which a probe may sit differently from its enrolment, for the search to try."""
-
-    degrees: float
-    cost: float  # -log2 of its likelihood, relative to the first pose
-
-
-class Modality(Protocol):
-    """Implementations are safe to share between threads."""
-
-    id: str  # name and preprocessing version, such as "face/1"; stored records depend on it
-    fewest_frames: int  # an enrolment needs this many usable images
-    enough_frames: int  # and takes this many from a stream
-    poses: Sequence[Pose]  # by rising cost; the first is Pose(0, 0)
-
-    def crop(self, image: Pixels) -> Crop:
-        """Find and normalise the biometric in a grey or RGB image, or raise BadCapture."""
-
-    def views(
-        self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
-    ) -> list[Crop]:
-        """What to embed and average for one reading of `crops`, brought to a common pose.
-
-        Embeddings are cached by Crop object. `quick` leaves out views that add little.
-        """
 
 
 def load(name: str) -> Modality:

@@ -12,9 +12,9 @@ import numpy as np
 
 from glancekey.basics.arrays import Pixels
 from glancekey.errors import BadCapture
-from glancekey.pipeline.modality import Crop, Pose
 from glancekey.pipeline.modality.face.alignment import POINTS, SIZE, similarity, warp
 from glancekey.pipeline.modality.face.finder import Finder
+from glancekey.pipeline.modality.interface import Crop, Pose
 
 _DARK = 20
 _BLURRED = 1.55  # below every photo of the calibration set
@@ -31,6 +31,7 @@ class Face:
     id = "face/1"
     fewest_frames = 3
     enough_frames = 5
+    crops_are_pictures = True
     poses: Sequence[Pose] = (Pose(0, 0),)
 
     @cached_property

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from glancekey.basics.arrays import Pixels
-from glancekey.pipeline.modality import Crop, Pose
+from glancekey.pipeline.modality.interface import Crop, Pose
 from glancekey.pipeline.modality.iris import (
     boundaries,
     occlusion,
@@ -29,6 +29,7 @@ class Iris:
     id = "iris/1"
     fewest_frames = 3
     enough_frames = 5
+    crops_are_pictures = False
     poses: Sequence[Pose] = (
         Pose(0, 0),
         *(Pose(sign * turn, 1.5 * math.log2(1 + turn)) for turn in _TURNS for sign in (1, -1)),
@@ -47,6 +48,8 @@ class Iris:
         self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
     ) -> list[Crop]:
         """One crop: the frames are averaged here, so a pose costs a single embedding."""
+        if len(crops) == 1 and not degrees:
+            return list(crops)
         textures = np.stack([texture.from_pixels(crop.pixels) for crop in crops])
         weights = np.array([crop.weight for crop in crops], np.float32)
         return [Crop(texture.to_pixels(rotation.fuse(textures, weights, degrees)))]

@@ -1,0 +1,79 @@
+"""The one way to lock a secret to images, and the one way to get it back, with no store."""
+
+import os
+from itertools import chain
+from typing import NamedTuple
+
+from glancekey.errors import NoMatch
+from glancekey.formats.record import Binding, Look, Record
+from glancekey.pipeline import lockers
+from glancekey.pipeline.capture import Capture
+from glancekey.pipeline.enrolment import choose_frames
+from glancekey.pipeline.factors import Factors
+from glancekey.pipeline.owner import Owner
+from glancekey.pipeline.quality import Use
+from glancekey.pipeline.reading import Reader
+from glancekey.pipeline.schedule import Try, tries
+from glancekey.pipeline.symbols import instance
+
+_READ_AHEAD = 3  # frames to read while Argon2id runs
+
+
+def new_secret() -> bytes:
+    return os.urandom(lockers.SECRET_BYTES)
+
+
+def sit(capture: Capture, reader: Reader, owner: Owner | None, fewest: int = 0) -> Owner:
+    """Whom the images show, if they make an enrolment and that is `owner` (None is anyone).
+    `fewest` overrides the modality's number of frames."""
+    frames = choose_frames(capture, reader, fewest or reader.modality.fewest_frames)
+    crops = [frame.crop for frame in frames]
+    reading = reader.read(crops, use=Use.ENROL)
+    if owner:
+        owner.require_in(crops, reader)
+    return Owner(reader, reading)
+
+
+def lock(binding: Binding, sitter: Owner, factors: Factors, secret: bytes) -> Look:
+    symbols = instance(sitter.reader.scheme, binding.instance)
+    return lockers.lock(symbols, sitter.reading, factors, secret)
+
+
+class Opened(NamedTuple):
+    secret: bytes
+    owner: Owner
+
+
+class Opening:
+    """One attempt at a record. Making it waits for a usable frame, or raises BadCapture: until
+    then nothing has been tried, and nothing counts against the user."""
+
+    def __init__(self, record: Record, reader: Reader, factors: Factors, capture: Capture) -> None:
+        self._reader, self._factors, self._capture = reader, factors, capture
+        symbols = instance(reader.scheme, record.binding.instance)
+        self._opener = lockers.Opener(symbols, record.looks, factors, capture.cancel)
+        frames = capture.frames(reader, Use.VERIFY)
+        if (first := next(frames, None)) is None:
+            raise capture.shortage(0, 1)
+        self._frames = chain([first], frames)
+
+    def run(self) -> Opened:
+        """The secret, or NoMatch. It takes no more frames than it needs."""
+        for now in tries(self._frames, self._capture):
+            if self._better_read_on(now):
+                continue
+            if secret := self._opener.open(now.readings(self._reader), now.share):
+                return Opened(secret, self._owner(now))
+        raise NoMatch("no match")
+
+    @property
+    def hashes(self) -> int:
+        return self._opener.hashes
+
+    def _better_read_on(self, now: Try) -> bool:
+        """While the PIN is still being stretched, another frame costs nothing."""
+        return now.quick and len(now.frames) < _READ_AHEAD and not self._factors.ready
+
+    def _owner(self, now: Try) -> Owner:
+        reading = self._reader.read([frame.crop for frame in now.frames], quick=now.quick)
+        return Owner(self._reader, reading, [frame.reading for frame in now.frames])
