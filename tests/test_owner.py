@@ -136,3 +136,23 @@ def test_ordinary_names_are_welcome(name):
 def test_whatever_is_shown_is_printable(name):
     assert text.shown(name).isprintable()
     assert text.shown(text.shown(name)) == text.shown(name)
+
+
+def test_at_the_limit_a_new_look_replaces_the_oldest_extra_one(site):
+    key = site.enrol("ada")
+    recovered = site.verifier.recover("ada", site.enroller.new_recovery_code("ada", key))
+    for look in "bcde":
+        site.enroller.add_look("ada", stand_in.images(look), key=key, pin=PIN, recovered=recovered)
+    assert [site.verify("ada", person=look) for look in ("ada", *"cde")] == [key] * 4
+    with pytest.raises(NoMatch):
+        site.verify("ada", person="b")
+
+
+def test_an_enrolment_knows_when_it_was_made(site, monkeypatch):
+    monkeypatch.setattr("time.time", lambda: 1_800_000_000.5)
+    key = site.enrol("ada")
+    monkeypatch.setattr("time.time", lambda: 1_900_000_000)
+    site.change_pin("ada", key, "558103")
+    assert site.store.enrolment("ada").enrolled_at == 1_800_000_000
+    site.rotate("ada", key)
+    assert site.store.enrolment("ada").enrolled_at == 1_900_000_000

@@ -1,6 +1,5 @@
 """Making, changing and destroying enrolments."""
 
-import os
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -12,7 +11,7 @@ from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
 from glancekey.errors import BadInput, WrongKey
 from glancekey.formats import recovery
-from glancekey.formats.record import Binding, Head, Look, Record
+from glancekey.formats.record import Binding, Head, Look, Record, new_enrolment
 from glancekey.formats.scheme import Scheme
 from glancekey.keys import Key
 from glancekey.pipeline import engine
@@ -121,6 +120,7 @@ class Enroller:
         """Let another look (glasses, say) give the same key. `pin` is the current PIN.
 
         With `recovered`, the key from the recovery code, the look may be unlike the first.
+        At the limit of looks, it takes the place of the oldest extra one.
         """
         user = text.name(user)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
@@ -129,14 +129,16 @@ class Enroller:
             transaction.require_key(user, recovered or key)
             record = transaction.record(user)
             scheme = transaction.scheme(record, self._bundle.schemes)
-        require_room_for_a_look(user, len(record.looks))
         if not key.knows_factors:
             raise WrongKey("a key from a recovery code cannot add a look; change the PIN instead")
         owner = (recovered or key).owner
         look, proof = self._relock(record.binding, scheme, capture, check_pin(pin), key, owner)
         if not key.has_factors(proof) or (pin is None) != (record.binding.stretch is None):
             raise WrongKey("the PIN or device secret is not the one that this key was opened with")
-        self._replace(record.head, replace(record, looks=(*record.looks, look)), key, capture)
+        first, *extra = *record.looks, look
+        self._replace(
+            record.head, replace(record, looks=(first, *extra[1 - limits.LOOKS :])), key, capture
+        )
 
     def change_pin(
         self,
@@ -210,7 +212,7 @@ class Enroller:
         scheme = min(self._bundle.schemes, key=lambda scheme: extractors.count(scheme.extractor))
         binding = Binding(
             user=user,
-            enrolment=os.urandom(32),
+            enrolment=new_enrolment(),
             scheme=scheme.id,
             instance=past[-1][0] + 1 if past else 0,
             has_device_secret=self._device_secret is not None,
@@ -263,11 +265,6 @@ class Enroller:
     def _change(self, cancel: Cancel) -> AbstractContextManager[Transaction]:
         cancel.last_chance()
         return self._store.transaction(write=True)
-
-
-def require_room_for_a_look(user: str, looks: int) -> None:
-    if looks == limits.LOOKS:
-        raise BadInput(f"{user} has {limits.LOOKS} looks, the most there can be; rotate instead")
 
 
 def require_one_look(user: str, looks: int) -> None:

@@ -15,6 +15,7 @@ from glancekey.formats.kdf import hkdf
 if TYPE_CHECKING:
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+    from glancekey.pipeline.engine import Effort
     from glancekey.pipeline.owner import Owner
 
 T = TypeVar("T")
@@ -28,15 +29,21 @@ class Key:
     on disk it would be a PIN check and a template. A key from a recovery code knows neither.
     """
 
-    __slots__ = ("_enrolment", "_owner", "_proof", "_secret")
+    __slots__ = ("_enrolment", "_owner", "_proof", "_secret", "effort")
 
     def __init__(
-        self, secret: bytes, enrolment: bytes, proof: bytes = b"", owner: "Owner | None" = None
+        self,
+        secret: bytes,
+        enrolment: bytes,
+        proof: bytes = b"",
+        owner: "Owner | None" = None,
+        effort: "Effort | None" = None,
     ) -> None:
         self._secret = secret
         self._enrolment = enrolment
         self._proof = proof
         self._owner = owner
+        self.effort = effort  # of the login that gave this key, if one did
 
     def derive(self, label: str, length: int = 32) -> bytes:
         """Each label and length gives an independent key."""

@@ -56,8 +56,8 @@ class Verifier:
         with Factors(binding, typed, self._device_secret) as factors:
             opening = Opening(record, self._bundle.reader(scheme), factors, capture)
             with lockout.attempt(self._store, user, capture.cancel):
-                secret, owner = opening.run()
-                key = Key(secret, binding.enrolment, factors.proof(), owner)
+                secret, owner, effort = opening.run()
+                key = Key(secret, binding.enrolment, factors.proof(), owner, effort)
                 with self._still_current(record.head, key) as transaction:
                     lockout.forgive(transaction, user)
         return key

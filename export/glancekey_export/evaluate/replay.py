@@ -45,7 +45,7 @@ class Enrolled:
     def hashes_to_open(self, reader: Reader, capture: Capture) -> int | None:
         """None if a verification does not give the secret back."""
         try:
-            opening = engine.Opening(self.record, reader, self._factors, capture)
-            return opening.hashes if opening.run().secret == self._secret else None
+            opened = engine.Opening(self.record, reader, self._factors, capture).run()
+            return opened.effort.hashes if opened.secret == self._secret else None
         except (BadCapture, NoMatch):
             return None

@@ -10,7 +10,7 @@ from glancekey.cli import common, session, sources, stores, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.session import Session
 from glancekey.cli.sources import Source
-from glancekey.enroller import Enroller, ShowCode, require_one_look, require_room_for_a_look
+from glancekey.enroller import Enroller, ShowCode, require_one_look
 from glancekey.errors import BadInput
 from glancekey.store import Store
 
@@ -136,7 +136,6 @@ def add_look(parser: argparse.ArgumentParser) -> Runner:
             parser.error("give the new look with --new, or use --camera")
         login = Session(args)
         enroller, source = _relocking(login)
-        require_room_for_a_look(login.user, login.enrolment.looks)
         key, recovered = login.verified_key(), login.recovered_key() if login.recovering else None
         if not args.new and sys.stdin.isatty():
             terminal.note("Change to the new look, then press Enter.")

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from dataclasses import asdict
+from datetime import date
 
 from glancekey.cli import common, stores, terminal
 from glancekey.cli.common import Result, Runner
@@ -25,6 +26,7 @@ def users(parser: argparse.ArgumentParser) -> Runner:
 def _describe(entry: Enrolment) -> str:
     facts = {
         f"{entry.modality} {entry.profile}, instance {entry.instance}": True,
+        f"enrolled {date.fromtimestamp(entry.enrolled_at or 0)}": entry.enrolled_at,
         "DAMAGED": entry.damaged,
         "PIN": entry.has_pin,
         "device secret": entry.has_device_secret,

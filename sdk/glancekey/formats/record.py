@@ -1,6 +1,8 @@
 """An enrolment as it is stored: a short signed head, then lockers for each look."""
 
+import os
 import struct
+import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -17,6 +19,8 @@ MAGIC, FORMAT = b"GKRC", 1
 LOCKER_BYTES = 18
 RECOVERY_BYTES = 24
 LARGEST_HEAD = 512
+_DATED = struct.Struct("<6sI22s")  # an enrolment id: a mark, Unix time and random bytes
+_DATE_MARK = b"GKTIME"
 
 
 class Signer(Protocol):
@@ -42,16 +46,26 @@ class Stretch(NamedTuple):
     lanes: int
 
 
+def new_enrolment() -> bytes:
+    return _DATED.pack(_DATE_MARK, int(time.time()) % 2**32, os.urandom(22))
+
+
 @dataclass(frozen=True)
 class Binding:
     """What the lockers are bound to: all of it goes into their HMAC key."""
 
     user: str
-    enrolment: bytes  # random; stays the same for as long as the key does
+    enrolment: bytes  # from `new_enrolment`; stays the same for as long as the key does
     scheme: bytes
     instance: int
     has_device_secret: bool
     stretch: Stretch | None  # None without a PIN
+
+    @property
+    def enrolled_at(self) -> int | None:
+        """In Unix time, unless the id is wholly random."""
+        mark, seconds, _ = _DATED.unpack(self.enrolment)
+        return int(seconds) if mark == _DATE_MARK else None
 
     def encode(self) -> bytes:
         flags = (self.stretch is not None) | self.has_device_secret << 1

@@ -41,6 +41,7 @@ class Capture:
     cancel: Cancel
     liveness: Sequence[Liveness]
     faults: list[BadCapture] = field(default_factory=list, init=False)
+    usable: int = field(default=0, init=False)
     timed_out: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
@@ -79,6 +80,7 @@ class Capture:
                 self.faults.append(BadCapture(fault.reason, f"{name}: {fault}"))
                 self._tell(fault.reason)
             else:
+                self.usable += 1
                 self._tell("ok")
                 yield frame
             if self.is_stream and time.monotonic() > deadline:

@@ -16,6 +16,7 @@ from glancekey.pipeline.reading import Reader
 from glancekey.pipeline.schedule import Try, tries
 from glancekey.pipeline.symbols import instance
 
+_HARD_SHARE = 1 / 32  # of the budget: more than the quick tries of a few frames
 _READ_AHEAD = 3  # frames to read while Argon2id runs
 
 
@@ -39,9 +40,18 @@ def lock(binding: Binding, sitter: Owner, factors: Factors, secret: bytes) -> Lo
     return lockers.lock(symbols, sitter.reading, factors, secret)
 
 
+class Effort(NamedTuple):
+    """What a login took. It tells how like the enrolment the person looked, so do not store it."""
+
+    frames: int  # usable ones
+    hashes: int
+    hard: bool  # it came near to failing, and another look would help
+
+
 class Opened(NamedTuple):
     secret: bytes
     owner: Owner
+    effort: Effort
 
 
 class Opening:
@@ -63,12 +73,12 @@ class Opening:
             if self._better_read_on(now):
                 continue
             if secret := self._opener.open(now.readings(self._reader), now.share):
-                return Opened(secret, self._owner(now))
+                return Opened(secret, self._owner(now), self._effort())
         raise NoMatch("no match")
 
-    @property
-    def hashes(self) -> int:
-        return self._opener.hashes
+    def _effort(self) -> Effort:
+        hashes, budget = self._opener.hashes, self._reader.scheme.budget
+        return Effort(self._capture.usable, hashes, hard=0 < budget * _HARD_SHARE < hashes)
 
     def _better_read_on(self, now: Try) -> bool:
         """While the PIN is still being stretched, another frame costs nothing."""

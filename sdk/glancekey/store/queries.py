@@ -36,6 +36,7 @@ class Enrolment:
     has_recovery_code: bool = False
     looks: int = 0
     record_bytes: int = 0
+    enrolled_at: int | None = None  # Unix time, if the record says
 
 
 class Transaction:
@@ -153,6 +154,7 @@ class Transaction:
                 has_device_secret=head.binding.has_device_secret,
                 has_recovery_code=bool(head.recovery),
                 looks=head.looks,
+                enrolled_at=head.binding.enrolled_at,
                 record_bytes=head.record_bytes,
             )
             self.record(user)
