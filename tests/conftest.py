@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -56,6 +57,13 @@ def photos(shared):
         return found
 
     return of
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_gates():
+    """Fitting a gate to its usual number of pictures would take most of a calibration's time."""
+    with mock.patch("glancekey_export.calibrate.gate._EACH", 9):
+        yield
 
 
 @pytest.fixture

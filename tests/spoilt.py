@@ -92,11 +92,12 @@ FITTED = {
     "overexposed": lambda x: clip(x * 2.6),
     "denoised to wax": lambda x: noise(cv2.medianBlur(x, 17), 2),
     "wax, banding": lambda x: banded(cv2.medianBlur(x, 17), 14, 12),
+    "rolling shutter": lambda x: moved(x, lambda r, _: (0, 7 * np.sin(r / 7))),
+    "hand on one side": lambda x: covered(x, ((-32, 10), (34, 70), (200, 160, 135))),
     "mask, sunglasses": lambda x: covered(x, MASK, *SUNGLASSES),
 }
 UNFITTED = {
     "frosted glass": lambda x: moved(x, lambda r, _: random.uniform(-5, 5, (2, *r.shape))),
-    "rolling shutter": lambda x: moved(x, lambda r, _: (0, 7 * np.sin(r / 7))),
     "torn lines": lambda x: moved(x, lambda r, _: (0, 7 * (-1) ** (r // 2))),
     "four shades": lambda x: x // 64 * 64 + 16,
     "solarised": lambda x: clip(2 * np.minimum(x, 255 - x).astype(int)),
@@ -104,5 +105,8 @@ UNFITTED = {
         x, random.choice([0, 255, -255], x.shape[:2], p=[0.9, 0.05, 0.05])
     ),
     "veiling glare": veiled,
-    "hand on one side": lambda x: covered(x, ((-32, 10), (34, 70), (200, 160, 135))),
+    "wire fence": lambda x: add(x, -255.0 * ((np.indices(x.shape[:2]) % 14 < 3).any(axis=0))),
+    "halftone": lambda x: add(
+        (x - 128.0) * 4 + 128, 250 * np.sin(np.indices(x.shape[:2]) * 1.6).prod(0)
+    ),
 }

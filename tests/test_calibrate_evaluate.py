@@ -92,7 +92,38 @@ def test_a_calibrated_profile_enrols_and_verifies(bundle, store, profile):
         Verifier(loaded, store).verify("ada", [eyes.generate(201, 0)])
 
 
+def test_a_target_out_of_reach_is_refused(known, tmp_path, capsys):
+    options = ["--modality", "iris", "--target-bits", "128", "-o", str(tmp_path / "out")]
+    assert main(["calibrate", str(known), *options]) == 2
+    assert re.search("too few for 128 bits|would accept about", capsys.readouterr().err)
+
+
+def test_a_model_that_recognises_nobody_is_refused(tmp_path, capsys):
+    for person in range(40):  # each folder holds two different eyes
+        write_eyes(tmp_path / "mixed", [person], 1)
+        cv2.imwrite(tmp_path / f"mixed/{person}/other.png", eyes.generate(100 + person, 0))
+    options = ["--modality", "iris", "--target-bits", "24", "-o", str(tmp_path / "out")]
+    assert main(["calibrate", str(tmp_path / "mixed"), *options]) == 2
+    assert "of genuine attempts" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
+
+
+def test_evaluate_names_what_it_skips_and_what_ran(unseen, tmp_path, capsys):
+    folder = shutil.copytree(unseen, tmp_path / "people")
+    (folder / "nobody").mkdir()
+    (folder / "102/notes.txt").touch()
+    (folder / "103/3.png").unlink()
+    shutil.copy(folder / "104/0.png", folder / "loose.png")
+    options = ["--enroll", "3", "--probe", "1", "--impostors", "0", "--no-report", "--stream"]
+    assert main(["evaluate", str(folder), "--bundle", "iris", *options]) == 0
+    out, err = capsys.readouterr()
+    skipped = ["nobody", "103", "102/notes.txt", "people/loose.png", "100/3.png"]
+    assert sorted(re.findall("^skipped (.*?):", err, re.M)) == sorted(skipped)
+    assert all(word in out for word in ("10 of 11", "onnx-cpu", "e80638c3b62e317d.onnx", "stream"))
+
+
 def test_the_target_is_met_without_waste(bundle):
+    assert Bundle.load(bundle).figures["predicted_accept_rate"] > 0.5
     assert 42 <= Bundle.load(bundle).figures["bits"] < 46
 
 
@@ -135,12 +166,12 @@ def test_calibrate_warns_of_images_that_the_extractor_was_trained_on(unseen, tmp
 @pytest.mark.parametrize(
     ("options", "advice"),
     [
-        (["--target-bits", "0"], "from 24 to 224"),
-        (["--target-bits", "nan"], "from 24 to 224"),
+        (["--target-bits", "0"], "from 24 to 128"),
+        (["--target-bits", "nan"], "from 24 to 128"),
         (["--lockers", "0"], "lockers"),
         (["--zeta", "-1"], "zeta"),
-        (["--target-bits", "200"], "too few for 200 bits"),
-        ([], "degrees of freedom"),
+        (["--target-bits", "129"], "the secret's size"),
+        ([], "20 people"),
     ],
 )
 def test_calibrate_says_what_is_wrong_and_writes_nothing(unseen, tmp_path, capsys, options, advice):

@@ -22,6 +22,7 @@ from glancekey import (
     eyes,
 )
 from glancekey.cli import main
+from glancekey.pipeline.voids import blank_gate
 from glancekey.runtime import devices
 from glancekey.runtime.graph import Graph, Node
 from glancekey_export.calibrate.calibration import write_backbone
@@ -144,7 +145,8 @@ def with_model(bundle, graph, folder):
     }
     spec = extractor_folder.write(folder, graph.serialise(), **settings)
     scheme = replace(bundle.schemes[0], extractor=spec.id)
-    backbone = write_backbone(folder, spec, folder / spec.model, [scheme], {})
+    gate = blank_gate(scheme.mean, scheme.matrix)
+    backbone = write_backbone(folder, spec, folder / spec.model, [scheme], {}, gate)
     replace(bundle.manifest, backbones=(backbone,)).write(folder)
     return folder
 

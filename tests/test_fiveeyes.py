@@ -10,8 +10,10 @@ import pytest
 import stand_in
 from glancekey.errors import BadInput
 from glancekey.pipeline import modality
-from glancekey_export.calibrate import calibration, zeta
+from glancekey.pipeline.reading import Embedder
+from glancekey_export.calibrate import fitting, zeta
 from glancekey_export.calibrate.fiveeyes import Recipe, Setup
+from glancekey_export.calibrate.sample import SFACE, Sample
 from glancekey_export.estimate.enttest import SubsetTest
 
 
@@ -85,16 +87,16 @@ def test_the_weakest_subsets_are_dropped(own):
 
 
 def test_few_outputs_become_hyperplanes_with_fewer_bits_than_nominal():
-    sample = calibration.Sample(modality.load("face"), calibration.SFACE, None, people(400, 128))
-    schemes, figures = calibration.fit(sample, {"default": 40}, 256, {"signs": Recipe(300, 64)})
+    sample = Sample(Embedder(modality.load("face"), None), SFACE, None, people(400, 128))
+    schemes, figures = fitting.fit(sample, {"default": 40}, 256, {"signs": Recipe(300, 64)})
     assert (schemes[1].dimensions, schemes[1].size, schemes[1].budget) == (1024, 64, 0)
     assert figures["signs"]["signs"] == "hyperplanes"
     assert 24 <= figures["signs"]["bits"] < 55
 
 
 def test_fewer_people_than_features_do_not_spoil_a_white_embedding():
-    sample = calibration.Sample(modality.load("face"), calibration.SFACE, None, people(100, 128))
-    figures = calibration.fit(sample, {"default": 48}, 256)[1]["default"]
+    sample = Sample(Embedder(modality.load("face"), None), SFACE, None, people(100, 128))
+    figures = fitting.fit(sample, {"default": 48}, 256)[1]["default"]
     assert figures["degrees_of_freedom"] > 0.85 * figures["dimensions"] > 60
 
 

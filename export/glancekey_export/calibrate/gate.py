@@ -15,7 +15,7 @@ from glancekey_export.calibrate.sample import Sample
 from glancekey_export.data import dataset
 
 _EACH = 40  # pictures for each way of spoiling; a third as many where each needs a new crop
-_LENGTH_WEIGHTS = (0.0, 0.25, 0.5)
+_LENGTH_WEIGHTS = (0.0, 0.4, 0.8)
 _CLEAR_REFUSED = 0.005  # the most, of the calibration people's enrolments
 _ENOUGH_PEOPLE = 100
 

@@ -31,8 +31,10 @@ def open_closed_streams() -> None:
 def write(stream: TextIO, data: str | bytes) -> None:
     try:
         if isinstance(data, str):
-            data = data.encode(stream.encoding, "backslashreplace")
-        stream.buffer.write(data)
+            encoding = stream.encoding or "utf-8"
+            stream.write(data.encode(encoding, "backslashreplace").decode(encoding))
+        else:
+            stream.buffer.write(data)
         stream.flush()
     except OSError:
         with suppress(OSError):  # or Python would try again as it exits, and change the status

@@ -16,7 +16,7 @@ Spoiler = Callable[[Values], Values]
 
 
 def spoil(pixels: Pixels, way: Spoiler, random: np.random.Generator) -> Pixels:
-    """Grey or RGB pixels spoilt in one of `WAYS`, with a little of a sensor's noise."""
+    """Grey or RGB pixels spoilt in some way, with a little of a sensor's noise."""
     spoilt = way(pixels.reshape(*pixels.shape[:2], -1)).reshape(pixels.shape)
     noisy = spoilt + random.normal(0, random.uniform(0, 4), pixels.shape)
     return np.asarray(noisy.clip(0, 255), np.uint8)
@@ -25,6 +25,10 @@ def spoil(pixels: Pixels, way: Spoiler, random: np.random.Generator) -> Pixels:
 def _unit(pixels: Values) -> float:
     """Lengths here are hundredths of the picture's longer side."""
     return float(max(pixels.shape[:2])) / 100
+
+
+def _grey(pixels: Values) -> Values:
+    return np.broadcast_to(pixels.mean(axis=2, keepdims=True), pixels.shape)
 
 
 def _blur(size: float, pixels: Values) -> Values:
@@ -77,6 +81,19 @@ def _turn(degrees: float, zoom: float, pixels: Values) -> Values:
     return cv2.warpAffine(pixels, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
 
 
+def _bend(shift: Callable[[Values, Values], tuple[Any, Any]], pixels: Values) -> Values:
+    """`shift` says how far across and down each place is taken from; places are from the middle."""
+    unit, (rows, columns) = _unit(pixels), np.indices(pixels.shape[:2], np.float32)
+    across, down = shift((columns - columns.mean()) / unit, (rows - rows.mean()) / unit)
+    places = (columns + across * unit).astype(np.float32), (rows + down * unit).astype(np.float32)
+    return cv2.remap(pixels, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _shake(pixels: Values, *moves: tuple[float, float]) -> Values:
+    """The mean of the picture at several turns and zooms."""
+    return np.asarray(np.mean([_turn(degrees, zoom, pixels) for degrees, zoom in moves], axis=0))
+
+
 def _outline(size: float, pixels: Values) -> Values:
     return np.asarray(128 + 4.0 * pixels - 4.0 * _blur(size, pixels))
 
@@ -120,6 +137,30 @@ WAYS: list[tuple[str, Spoiler]] = [
         for patches in (mask, mask + _SHADES)
     ),
     ("covered", partial(_cover, [(50, 46, 45, 16, 20)])),
+    *(("covered", partial(_cover, [(x, 62, 26, 55, 170)])) for x in (22, 78)),
+    ("covered", partial(_cover, [(50, 22, 60, 32, 45)])),
+    ("covered", partial(_cover, [(50, 60, 17, 22, 250)])),
+    *(
+        ("distorted", partial(_bend, shift))
+        for shift in (
+            lambda x, y: (5 * np.sin(y / 5), 0),
+            lambda x, y: (0, 5 * np.sin(x / 5)),
+            lambda x, y: (0.45 * x, -0.2 * y),
+            lambda x, y: (-0.3 * x, 0.45 * y),
+            lambda x, y: (0.5 * y, 0),
+            lambda x, y: (x * (np.hypot(x, y) / 70 - 0.6), y * (np.hypot(x, y) / 70 - 0.6)),
+        )
+    ),
+    ("smeared by movement", lambda pixels: _shake(pixels, *((d, 1) for d in range(-20, 21, 5)))),
+    ("smeared by movement", lambda pixels: _shake(pixels, *((0, z / 20) for z in range(15, 28)))),
     *(("turned", partial(_turn, degrees, 1)) for degrees in (45, 90, 180, 270, 315)),
     *(("badly framed", partial(_turn, 0, zoom)) for zoom in (0.5, 1.8)),
+]
+
+# What sets one good camera apart from another. The gate must not take these for spoiling.
+HARMLESS: list[Spoiler] = [
+    _grey,
+    partial(_blur, 1),
+    lambda pixels: 255 * (pixels / 255) ** 0.55,
+    lambda pixels: _grey(pixels) * 1.5,
 ]

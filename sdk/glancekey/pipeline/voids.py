@@ -18,11 +18,11 @@ from glancekey.formats.scheme import Scheme
 from glancekey.pipeline.modality import Crop, Modality
 from glancekey.pipeline.quality import direction
 from glancekey.pipeline.reading import Embedder
-from glancekey.pipeline.spoiling import WAYS, Spoiler, spoil
+from glancekey.pipeline.spoiling import HARMLESS, WAYS, Spoiler, spoil
 from glancekey.runtime.models import cached
 
 # A reading this near to the voids has a cosine of about 0.2 with strangers who are spoilt alike.
-ENROL_LIMIT = 0.35
+ENROL_LIMIT = 0.37
 VERIFY_MARGIN = 0.15  # a probe that is emptier still could open nothing but an empty record
 _HARMFUL = 0.12  # mean cosine between strangers; clean pictures from one camera come near it
 _FEWEST = 3  # pictures of one way that must get as far as the extractor
@@ -41,6 +41,7 @@ def find(embedder: Embedder, gate: Gate, pictures: Sequence[Pixels], each: int) 
     """The ways of spoiling that make strangers alike in `gate`'s whitening, each tried on so many
     of the pictures. These are of different people, and are crops if the modality allows."""
     random, supply = np.random.default_rng(0), cycle(pictures)
+    harmless = _harmless(embedder, gate, pictures[: 2 * each])
     for cause, way in WAYS:
         some = list(islice(supply, min(each, len(pictures))))
         if len(crops := list(_spoilt(embedder.modality, some, way, random))) < _FEWEST:
@@ -48,7 +49,23 @@ def find(embedder: Embedder, gate: Gate, pictures: Sequence[Pixels], each: int) 
         embeddings = embedder.each(crops)
         total, count = direction(gate, embeddings).sum(axis=0), len(crops)
         if (likeness := float(total @ total - count) / (count * (count - 1))) > _HARMFUL:
+            total -= harmless @ (total @ harmless)
             yield Void(cause, likeness, total / np.linalg.norm(total), embeddings)
+
+
+def _harmless(embedder: Embedder, gate: Gate, pictures: Sequence[Pixels]) -> Floats:
+    """Orthonormal columns that span how a grey, soft or bright camera moves everyone's reading."""
+    random = np.random.default_rng(0)
+    shifts = np.zeros((len(HARMLESS), len(gate.matrix)), np.float32)
+    for picture in pictures:
+        ways = (np.asarray, *HARMLESS)
+        crops = [
+            crop for way in ways for crop in _spoilt(embedder.modality, [picture], way, random)
+        ]
+        if len(crops) == len(ways):
+            plain, *changed = direction(gate, embedder.each(crops))
+            shifts += changed - plain
+    return np.asarray(np.linalg.qr(shifts.T)[0], np.float32)
 
 
 def with_voids(gate: Gate, voids: Sequence[Void]) -> Gate:
