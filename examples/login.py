@@ -4,6 +4,7 @@ python examples/login.py USER STORE CAMERA
 """
 
 import sys
+from functools import partial
 from getpass import getpass
 
 from glancekey import Bundle, Enroller, GlancekeyError, Store, UnknownUser, Vault, Verifier
@@ -22,11 +23,11 @@ def main(user: str, folder: str, source: str) -> None:
             key = Verifier(bundle, store).verify(user, camera, pin=pin, feedback=show)
     except UnknownUser:
         note = input("You are new here. Leave yourself a note: ")
-        enroller = Enroller(bundle, store)
+        enroller, tell = Enroller(bundle, store), partial(print, "Your recovery code is")
         with Camera(source) as camera:
-            key = enroller.enroll(user, camera, pin=pin, feedback=show)
+            key = enroller.enroll(user, camera, pin=pin, show_code=tell, feedback=show)
         Vault(store).seal(user, "note", note.encode(), key=key)
-        print("Enrolled. Your recovery code is", enroller.new_recovery_code(user, key))
+        print("Enrolled.")
     else:
         print(f"Welcome back, {user}:", Vault(store).unseal(user, "note", key=key).decode())
 

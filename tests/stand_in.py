@@ -22,6 +22,7 @@ PIN = "206714"
 class Squares:
     id = "squares/1"
     fewest_frames = enough_frames = 2
+    has_head = False
     poses = (Pose(0, 0),)
 
     def crop(self, image):

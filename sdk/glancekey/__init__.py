@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from glancekey.cancel import Cancel
     from glancekey.enroller import Enroller
     from glancekey.keys import Key
+    from glancekey.pipeline.frames import Hint
     from glancekey.store import Store
     from glancekey.vault import Vault
     from glancekey.verifier import Verifier
@@ -53,6 +54,7 @@ __all__ = [
     "DeviceUnavailable",
     "Enroller",
     "GlancekeyError",
+    "Hint",
     "Key",
     "LockedOut",
     "ModelError",
@@ -74,6 +76,7 @@ _MODULES = {
     "Bundle": "bundle",
     "Cancel": "cancel",
     "Enroller": "enroller",
+    "Hint": "pipeline.frames",
     "Key": "keys",
     "Store": "store",
     "Vault": "vault",

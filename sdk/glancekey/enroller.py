@@ -15,8 +15,9 @@ from glancekey.formats.record import Binding, Head, Look, Record, new_enrolment
 from glancekey.formats.scheme import Scheme
 from glancekey.keys import Key
 from glancekey.pipeline import engine
-from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
+from glancekey.pipeline.capture import Capture, checks
 from glancekey.pipeline.factors import Factors, check_device_secret, check_pin, new_stretch
+from glancekey.pipeline.frames import Feedback, Liveness
 from glancekey.pipeline.images import Image
 from glancekey.pipeline.owner import Owner
 from glancekey.store import Store, Transaction, lockout

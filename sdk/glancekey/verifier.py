@@ -10,9 +10,10 @@ from glancekey.errors import DamagedRecord, NoMatch, StoreError
 from glancekey.formats import recovery
 from glancekey.formats.record import Binding, Head
 from glancekey.keys import Key
-from glancekey.pipeline.capture import Capture, Feedback, Liveness, checks
+from glancekey.pipeline.capture import Capture, checks
 from glancekey.pipeline.engine import Opening
 from glancekey.pipeline.factors import Factors, check_device_secret, check_pin
+from glancekey.pipeline.frames import Feedback, Liveness
 from glancekey.pipeline.images import Image
 from glancekey.store import Store, Transaction, lockout
 

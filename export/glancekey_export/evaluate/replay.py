@@ -3,13 +3,16 @@
 import os
 from collections.abc import Sequence
 
+import numpy as np
+
 from glancekey.basics.arrays import Pixels
 from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, NoMatch
 from glancekey.formats.record import Binding, Record
 from glancekey.pipeline import engine
-from glancekey.pipeline.capture import Capture, Frame
+from glancekey.pipeline.capture import Capture
 from glancekey.pipeline.factors import Factors
+from glancekey.pipeline.frames import Frame
 from glancekey.pipeline.images import Image
 from glancekey.pipeline.modality import Crop, Modality
 from glancekey.pipeline.owner import Owner
@@ -26,10 +29,13 @@ class Replay(Capture):
         super().__init__(iter(places) if stream else places, float("inf"), None, Cancel(), ())
         self._outcomes = iter(outcomes)
 
-    def _crop(self, image: Image, modality: Modality) -> tuple[Crop, Pixels | None]:
+    def _decode(self, image: Image) -> Pixels:
+        return np.empty(0, np.uint8)
+
+    def _crop(self, pixels: Pixels, modality: Modality) -> Crop:
         if isinstance(outcome := next(self._outcomes), BadCapture):
             raise BadCapture(outcome.reason)
-        return outcome.crop, None
+        return outcome.crop
 
 
 class Enrolled:

@@ -15,7 +15,8 @@ from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, BadInput
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline import engine
-from glancekey.pipeline.capture import Capture, Frame
+from glancekey.pipeline.capture import Capture
+from glancekey.pipeline.frames import Frame
 from glancekey.pipeline.modality import Crop
 from glancekey.pipeline.owner import Owner
 from glancekey.pipeline.quality import Use

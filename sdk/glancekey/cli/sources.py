@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from glancekey import limits
 from glancekey.cli import common, terminal
 from glancekey.errors import BadCapture, BadInput, CameraError
+from glancekey.pipeline.frames import Feedback, Hint
 from glancekey.pipeline.image_files import image_files, is_image_name, skipped_files
 from glancekey.pipeline.images import Image
 
@@ -47,7 +48,7 @@ def require_name(word: str, what: str) -> None:
 
 class Opened(NamedTuple):
     images: Iterable[Image]
-    feedback: Callable[[str], None]
+    feedback: Feedback
 
 
 class Source:
@@ -75,7 +76,7 @@ class Source:
     @contextmanager
     def open(self) -> Iterator[Opened]:
         if self._camera is None:
-            yield Opened(self.files, partial(_name_if_skipped, iter(self.files)))
+            yield Opened(self.files, partial(_name_if_faulty, iter(self.files)))
         else:
             from glancekey.camera import Camera
 
@@ -83,7 +84,7 @@ class Source:
                 yield Opened(camera, common.hints())
 
 
-def _name_if_skipped(files: Iterator[Path], state: str) -> None:
+def _name_if_faulty(files: Iterator[Path], hint: Hint) -> None:
     path = next(files)
-    if state != "ok":
-        terminal.note(f"skipping {path}: {state}")
+    if hint != "ok":
+        terminal.note(f"{path}: {hint}" if hint.usable else f"skipping {path}: {hint}")

@@ -3,32 +3,33 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from glancekey import limits
 from glancekey.basics import text
-from glancekey.basics.arrays import Floats, Pixels
+from glancekey.basics.arrays import Pixels
 from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, BadInput, NotLive
+from glancekey.pipeline.frames import Challenger, Director, Feedback, Frame, Hint, Liveness
 from glancekey.pipeline.images import Image, decode
 from glancekey.pipeline.modality import Crop, Modality
 from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
 
-Feedback = Callable[[str], object]
-Liveness = Callable[[list[Pixels]], bool | None]
+_ADVICE_FRAMES = 15
 
 
-@dataclass(frozen=True)
-class Frame:
-    name: str
-    crop: Crop = field(repr=False)
-    reading: Floats = field(repr=False)  # of this frame alone
-    pixels: Pixels | None = field(repr=False)  # kept only for liveness checks
+class _Seen(NamedTuple):
+    """As far as one image got."""
+
+    pixels: Pixels | None
+    crop: Crop | None
+    frame: Frame | None
 
 
 @dataclass
@@ -53,6 +54,9 @@ class Capture:
             raise BadInput("images must be a list or a stream of paths, bytes or arrays")
         if not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise BadInput("the timeout must be a positive number of seconds")
+        self._challenges = [one.begin() for one in self.liveness if isinstance(one, Challenger)]
+        self._functions = [one for one in self.liveness if not isinstance(one, Challenger)]
+        self._advised = 0  # frames in a row
         self.length = len(images) if isinstance(images, Sized) else None
         if self.length is not None:
             if self.length > limits.IMAGES:
@@ -65,36 +69,63 @@ class Capture:
     def is_stream(self) -> bool:
         return self.length is None
 
-    def frames(self, reader: Reader, use: Use) -> Iterator[Frame]:
+    def frames(self, reader: Reader, use: Use, guide: Director | None = None) -> Iterator[Frame]:
         """The images that are clear enough for `use`. The others' faults are noted."""
+        if self._challenges and not reader.modality.has_head:
+            raise BadInput(f"a head cannot be seen to turn in {reader.modality.id} images")
+        directors = [*self._challenges, *([guide] if guide else [])]
         deadline = time.monotonic() + self.timeout
         self.cancel.check()
         for number, image in enumerate(islice(self.images, limits.STREAM_FRAMES), 1):
             self.cancel.check()
             is_path = isinstance(image, str | os.PathLike)
-            name = text.shown(image) if is_path else f"image {number}"
-            try:
-                crop, pixels = self._crop(image, reader.modality)
-                frame = Frame(name, crop, reader.read([crop], quick=True, use=use), pixels)
-            except BadCapture as fault:
-                self.faults.append(BadCapture(fault.reason, f"{name}: {fault}"))
-                self._tell(fault.reason)
-            else:
+            seen = self._see(
+                image, text.shown(image) if is_path else f"image {number}", reader, use
+            )
+            for director in directors:
+                director.see(seen.frame)
+            if self.feedback:
+                self.feedback(self._hint(seen, directors, number))
+            if seen.frame:
                 self.usable += 1
-                self._tell("ok")
-                yield frame
+                yield seen.frame
             if self.is_stream and time.monotonic() > deadline:
                 self.timed_out = True
                 return
 
-    def _crop(self, image: Image, modality: Modality) -> tuple[Crop, Pixels | None]:
+    def _see(self, image: Image, name: str, reader: Reader, use: Use) -> _Seen:
+        pixels, crop = None, None
+        try:
+            pixels = self._decode(image)
+            crop = self._crop(pixels, reader.modality)
+            reading = reader.read([crop], quick=True, use=use)
+        except BadCapture as fault:
+            reason = (crop.advice if crop else None) or fault.reason
+            self.faults.append(BadCapture(reason, f"{name}: {fault}"))
+            return _Seen(pixels, crop, None)
+        return _Seen(pixels, crop, Frame(name, crop, reading, pixels if self._functions else None))
+
+    def _decode(self, image: Image) -> Pixels:
         pixels = decode(image)
         # A camera may reuse its buffer for the next frame.
-        return modality.crop(pixels), pixels.copy() if self.liveness else None
+        return pixels.copy() if self.feedback or self._functions else pixels
 
-    def _tell(self, state: str) -> None:
-        if self.feedback:
-            self.feedback(state)
+    def _crop(self, pixels: Pixels, modality: Modality) -> Crop:
+        return modality.crop(pixels)
+
+    def _hint(self, seen: _Seen, directors: Sequence[Director], number: int) -> Hint:
+        """A fault comes first, then advice, then a prompt. Advice may be wrong, so it gives way."""
+        prompt = next(filter(None, (director.prompt for director in directors)), None)
+        if seen.frame is None:
+            phrase = self.faults[-1].reason
+        else:
+            advice = seen.frame.crop.advice
+            self._advised = self._advised + 1 if advice else 0
+            phrase = (self._advised > _ADVICE_FRAMES and prompt) or advice or prompt or "ok"
+        listed = number / self.length if self.length else 0
+        progress = float(np.mean([director.progress for director in directors] or [listed]))
+        box = seen.crop.box if seen.crop else None
+        return Hint(phrase, seen.pixels, box, progress, bool(seen.frame))
 
     def shortage(self, usable: int, needed: int) -> BadCapture:
         """The error for too few usable frames, named after the commonest fault."""
@@ -111,14 +142,30 @@ class Capture:
         fault = max(self.faults, key=lambda fault: counts[fault.reason])
         return BadCapture(fault.reason, f"{problem}; {fault}")
 
+    @property
+    def may_prompt(self) -> bool:
+        """Whether someone is listening, and is not being prompted already."""
+        return bool(self.feedback) and self.is_stream and not self._challenges
+
+    def vouched(self, frames: Iterable[Frame]) -> list[Frame]:
+        """The frames, less any that are not of the head that is meeting the challenges."""
+        kept = list(frames)
+        for challenge in self._challenges:
+            kept = challenge.vouched(kept)
+        return kept
+
+    def evidence(self) -> list[Frame]:
+        return [frame for challenge in self._challenges for frame in challenge.evidence]
+
     def is_live(self, frames: Iterable[Frame]) -> bool:
         """True if every check says so, and False while one says None: not yet. Any other answer,
         or a check that breaks, ends the attempt."""
         pixels = [frame.pixels for frame in frames if frame.pixels is not None]
         try:
-            answers = [check(list(pixels)) for check in self.liveness]
+            answers = [check(list(pixels)) for check in self._functions]
         except Exception as error:
             raise NotLive(f"a liveness check failed with {type(error).__name__}") from error
+        answers += [challenge.verdict() for challenge in self._challenges]
         decided = [answer for answer in answers if answer is not None]
         if not all(isinstance(answer, bool | np.bool_) and answer for answer in decided):
             raise NotLive("a liveness check refused these frames")
@@ -130,4 +177,6 @@ class Capture:
 
 
 def checks(liveness: Liveness | Iterable[Liveness]) -> tuple[Liveness, ...]:
-    return (liveness,) if callable(liveness) else tuple(liveness)
+    return (
+        (liveness,) if callable(liveness) or isinstance(liveness, Challenger) else tuple(liveness)
+    )

@@ -13,7 +13,7 @@ from glancekey.pipeline.factors import Factors
 from glancekey.pipeline.owner import Owner
 from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
-from glancekey.pipeline.schedule import Try, tries
+from glancekey.pipeline.schedule import Try, login_guide, tries
 from glancekey.pipeline.symbols import instance
 
 _HARD_SHARE = 1 / 32  # of the budget: more than the quick tries of a few frames
@@ -62,14 +62,15 @@ class Opening:
         self._reader, self._factors, self._capture = reader, factors, capture
         symbols = instance(reader.scheme, record.binding.instance)
         self._opener = lockers.Opener(symbols, record.looks, factors, capture.cancel)
-        frames = capture.frames(reader, Use.VERIFY)
+        guide = login_guide(capture, reader)
+        frames = capture.frames(reader, Use.VERIFY, guide)
         if (first := next(frames, None)) is None:
             raise capture.shortage(0, 1)
-        self._frames = chain([first], frames)
+        self._tries = tries(chain([first], frames), capture, guide)
 
     def run(self) -> Opened:
         """The secret, or NoMatch. It takes no more frames than it needs."""
-        for now in tries(self._frames, self._capture):
+        for now in self._tries:
             if self._better_read_on(now):
                 continue
             if secret := self._opener.open(now.readings(self._reader), now.share):

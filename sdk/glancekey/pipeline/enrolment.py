@@ -1,13 +1,16 @@
 """Which frames make an enrolment, and whether they show one person."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 
 import numpy as np
 
 from glancekey.basics.arrays import Floats
 from glancekey.errors import BadCapture
-from glancekey.pipeline.capture import Capture, Frame
+from glancekey.pipeline.capture import Capture
+from glancekey.pipeline.frames import Frame
+from glancekey.pipeline.guide import Guide
 from glancekey.pipeline.modality import Crop
 from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
@@ -15,16 +18,19 @@ from glancekey.pipeline.reading import Reader
 _SAME_VIEW = 0.95  # a stream's frame this close to a chosen one adds nothing
 _ALIKE, _ALWAYS_ALIKE = 0.47, 0.4
 _PATIENCE = 8  # usable frames that a stream may take for each one that is wanted
+_PROMPTED_PATIENCE = 120  # usable frames for each prompt; not everyone can turn their head
 
 
 def choose_frames(capture: Capture, reader: Reader, fewest: int) -> list[Frame]:
     """At least `fewest` live frames of one person, or BadCapture."""
     enough = reader.modality.enough_frames
-    if capture.is_stream:
+    if capture.is_stream and reader.modality.has_head:
+        frames = _guided(capture, reader)
+    elif capture.is_stream:
         frames = _varied(capture.frames(reader, Use.ENROL), enough)
     else:
         # One weak photo among good ones does no harm: it is their mean that must be clear.
-        frames = list(capture.frames(reader, Use.VERIFY))
+        frames = capture.vouched(list(capture.frames(reader, Use.VERIFY)))
         if len(frames) < enough:
             _require_no_fault(capture)
     if len(frames) < fewest:
@@ -34,6 +40,30 @@ def choose_frames(capture: Capture, reader: Reader, fewest: int) -> list[Frame]:
         _require_several_images(frames)
         _require_one_person(frames, reader)
     return frames
+
+
+def _guided(capture: Capture, reader: Reader) -> list[Frame]:
+    """The guide's frames, once they are live and clear, or else what the stream ends with."""
+    enough = reader.modality.enough_frames
+    guide = Guide(_PROMPTED_PATIENCE if capture.feedback else enough * _PATIENCE)
+
+    def chosen() -> list[Frame]:
+        posed = capture.vouched(guide.posed)
+        others = [frame for frame in capture.vouched(reversed(guide.recent)) if frame not in posed]
+        return posed + _varied(others, enough)[: max(0, enough - len(posed))]
+
+    for _ in capture.frames(reader, Use.VERIFY, guide):
+        frames = chosen()
+        if frames and capture.is_live(frames) and guide.done and _is_clear(frames, reader):
+            break
+    return chosen()
+
+
+def _is_clear(frames: Sequence[Frame], reader: Reader) -> bool:
+    with suppress(BadCapture):
+        reader.read([frame.crop for frame in frames], use=Use.ENROL)
+        return len(frames) >= reader.modality.enough_frames
+    return False
 
 
 def _require_no_fault(capture: Capture) -> None:

@@ -7,9 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glancekey import limits
 from glancekey.basics.arrays import Floats
 from glancekey.errors import BadCapture
-from glancekey.pipeline.capture import Capture, Frame
+from glancekey.pipeline.capture import Capture
+from glancekey.pipeline.frames import Frame
+from glancekey.pipeline.guide import Guide
 from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
 
@@ -17,6 +20,7 @@ _STREAM_WINDOW = 8  # the latest frames make a stream's reading
 _EARLY_FRAMES = 30  # each of these gets a try
 _QUICK_SHARE = 1 / 128  # takes about as long as one more frame would
 _THOROUGH_SHARE, _THOROUGH_AT = 1 / 8, (3, 8, 16)
+_BEST_SHARE = 2 / 3  # of what is left
 _LATE_STEP = 4  # frames between later tries
 _SAME_VIEW = 0.95
 
@@ -38,17 +42,33 @@ class Try(NamedTuple):
         return chain([(0, upright)], ((p.cost, reader.read(crops, p.degrees)) for p in poses))
 
 
-def tries(frames: Iterable[Frame], capture: Capture) -> Iterator[Try]:
+def login_guide(capture: Capture, reader: Reader) -> Guide | None:
+    """Someone whom a look ahead has not let in is asked to turn, as that gives a better reading."""
+    wanted = capture.may_prompt and reader.modality.has_head
+    return Guide(limits.STREAM_FRAMES, quiet=_STREAM_WINDOW) if wanted else None
+
+
+def tries(frames: Iterable[Frame], capture: Capture, guide: Guide | None) -> Iterator[Try]:
     """Short tries as the frames arrive, then the last. Liveness comes before each, or its error
     would confirm the face and the PIN to a forger."""
     window: deque[Frame] = deque(maxlen=_STREAM_WINDOW if capture.is_stream else None)
     pace = _Pace(capture.is_stream)
     for frame in frames:
         window.append(frame)
-        if capture.is_live(window) and (now := pace.next_try(list(window))):
+        if not capture.is_live(window):
+            continue
+        if guide and guide.has_turned:
+            yield pace.best_try(list(guide.posed))
+            guide = None
+        elif now := pace.next_try(_readable(window, capture)):
             yield now
     capture.require_live(window)
-    yield Try(list(window), 1)
+    yield Try(_readable(window, capture), 1)
+
+
+def _readable(window: Iterable[Frame], capture: Capture) -> list[Frame]:
+    """Only the head that met a challenge may open the key, and the frames that met it take part."""
+    return list(dict.fromkeys([*capture.evidence(), *capture.vouched(window)]))
 
 
 class _Pace:
@@ -62,16 +82,24 @@ class _Pace:
 
     def next_try(self, frames: list[Frame]) -> Try | None:
         self._count += 1
+        if self._count == 1 and len(frames) > 2:  # all that a liveness check saw
+            return self.best_try(frames)
         now = self._early(frames) if self._count <= _EARLY_FRAMES else self._late(frames)
-        if now:
-            self._left -= now.share
-            self._searched += [] if now.quick else [_mean(frames)]
+        return now and self._spend(now)
+
+    def best_try(self, frames: list[Frame]) -> Try:
+        """For frames of several poses, which no later ones are likely to beat."""
+        return self._spend(Try(frames, self._left * _BEST_SHARE))
+
+    def _spend(self, now: Try) -> Try:
+        self._left -= now.share
+        self._searched += [] if now.quick else [_mean(now.frames)]
         return now
 
     def _early(self, frames: list[Frame]) -> Try:
         if self._is_stream and self._count in _THOROUGH_AT:
-            return Try(frames, _THOROUGH_SHARE)
-        return Try(frames, _QUICK_SHARE, quick=True)
+            return Try(frames, min(_THOROUGH_SHARE, self._left / 4))
+        return Try(frames, min(_QUICK_SHARE, self._left / 32), quick=True)
 
     def _late(self, frames: list[Frame]) -> Try | None:
         """Only a view that has changed is worth more of what is left."""

@@ -57,8 +57,8 @@ def _harmless(embedder: Embedder, gate: Gate, pictures: Sequence[Pixels]) -> Flo
     """Orthonormal columns that span how a grey, soft or bright camera moves everyone's reading."""
     random = np.random.default_rng(0)
     shifts = np.zeros((len(HARMLESS), len(gate.matrix)), np.float32)
+    ways: list[Spoiler] = [np.asarray, *HARMLESS]
     for picture in pictures:
-        ways = (np.asarray, *HARMLESS)
         crops = [
             crop for way in ways for crop in _spoilt(embedder.modality, [picture], way, random)
         ]

@@ -1,9 +1,9 @@
 """Image to aligned crop: the one stage that knows what a face or an iris looks like."""
 
 from glancekey.errors import BadBundle
-from glancekey.pipeline.modality.interface import Crop, Modality, Pose
+from glancekey.pipeline.modality.interface import Box, Crop, Modality, Pose
 
-__all__ = ["NAMES", "Crop", "Modality", "Pose", "load"]
+__all__ = ["NAMES", "Box", "Crop", "Modality", "Pose", "load"]
 
 NAMES = ("face", "iris")
 

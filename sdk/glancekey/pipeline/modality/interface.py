@@ -7,12 +7,27 @@ from typing import NamedTuple, Protocol
 from glancekey.basics.arrays import Pixels
 
 
+class Box(NamedTuple):
+    """In pixels. It may reach beyond the image."""
+
+    left: int
+    top: int
+    width: int
+    height: int
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Crop:
     """An extractor's input (HxW grey or HxWx3 RGB) and its weight in the mean of the frames."""
 
     pixels: Pixels
     weight: float = 1.0
+    box: Box | None = None  # where it is in its image
+
+    @property
+    def advice(self) -> str | None:
+        """What would make a better picture, as a short fixed phrase. The crop is still of use."""
+        return None
 
 
 class Pose(NamedTuple):
@@ -28,6 +43,7 @@ class Modality(Protocol):
     id: str  # name and preprocessing version, such as "face/1"; stored records depend on it
     fewest_frames: int  # an enrolment needs this many usable images
     enough_frames: int  # and takes this many from a stream
+    has_head: bool  # its crops are FaceCrops, which show how the head is turned
     crops_are_pictures: bool  # so that a crop can be spoilt in place of its image
     poses: Sequence[Pose]  # by rising cost; the first is Pose(0, 0)
 

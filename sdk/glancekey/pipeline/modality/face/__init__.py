@@ -4,7 +4,6 @@ Stored records depend on the crop of an upright face: a change to that needs a n
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
@@ -12,7 +11,7 @@ import numpy as np
 
 from glancekey.basics.arrays import Pixels
 from glancekey.errors import BadCapture
-from glancekey.pipeline.modality.face.alignment import POINTS, SIZE, similarity, warp
+from glancekey.pipeline.modality.face.crop import FaceCrop, has_glare
 from glancekey.pipeline.modality.face.finder import Finder
 from glancekey.pipeline.modality.interface import Crop, Pose
 
@@ -20,18 +19,11 @@ _DARK = 20
 _BLURRED = 1.55  # below every photo of the calibration set
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class _FaceCrop(Crop):
-    @cached_property
-    def mirrored(self) -> Crop:
-        return Crop(np.ascontiguousarray(self.pixels[:, ::-1]), self.weight)
-
-
 class Face:
     id = "face/1"
     fewest_frames = 3
     enough_frames = 5
-    crops_are_pictures = True
+    has_head = crops_are_pictures = True
     poses: Sequence[Pose] = (Pose(0, 0),)
 
     @cached_property
@@ -40,18 +32,29 @@ class Face:
 
     def crop(self, image: Pixels) -> Crop:
         rgb = image if image.ndim == 3 else np.repeat(image[..., None], 3, axis=2)
-        pixels = warp(rgb, similarity(self._find(rgb), POINTS), SIZE)
-        if pixels[40:100, 32:80].mean() < _DARK:
+        try:
+            crop = FaceCrop.of(rgb, self._find(rgb))
+        except BadCapture as fault:
+            if fault.reason == "no face" and has_glare(_middle(rgb)):
+                raise BadCapture("glare", "the image is washed out; turn from the light") from None
+            raise
+        if crop.pixels[40:100, 32:80].mean() < _DARK:
             raise BadCapture("too dark", "the face is too dark; add light")
-        if _sharpness(pixels) < _BLURRED:
-            raise BadCapture("hold still", "the face is blurred; hold still")
-        return _FaceCrop(pixels)
+        if _sharpness(crop.pixels) < _BLURRED:
+            cause = crop.advice or "hold still"
+            raise BadCapture(cause, f"the face is blurred; {cause}")
+        return crop
 
     def views(
         self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
     ) -> list[Crop]:
-        mirrored = [crop.mirrored for crop in crops if isinstance(crop, _FaceCrop) and not quick]
+        mirrored = [crop.mirrored for crop in crops if isinstance(crop, FaceCrop) and not quick]
         return [*crops, *mirrored]
+
+
+def _middle(rgb: Pixels) -> Pixels:
+    height, width = rgb.shape[:2]
+    return rgb[height // 3 : -height // 3 : 4, width // 3 : -width // 3 : 4]
 
 
 def _sharpness(crop: Pixels) -> float:

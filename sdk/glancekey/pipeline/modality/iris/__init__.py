@@ -29,7 +29,7 @@ class Iris:
     id = "iris/1"
     fewest_frames = 3
     enough_frames = 5
-    crops_are_pictures = False
+    has_head = crops_are_pictures = False
     poses: Sequence[Pose] = (
         Pose(0, 0),
         *(Pose(sign * turn, 1.5 * math.log2(1 + turn)) for turn in _TURNS for sign in (1, -1)),
