@@ -11,7 +11,7 @@ from typing import NamedTuple
 from glancekey import limits
 from glancekey.cli import common, terminal
 from glancekey.errors import BadCapture, BadInput, CameraError
-from glancekey.pipeline.frames import Feedback, Hint
+from glancekey.pipeline.frames import Feedback, Hint, Liveness
 from glancekey.pipeline.image_files import image_files, is_image_name, skipped_files
 from glancekey.pipeline.images import Image
 
@@ -25,6 +25,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SOURCE",
         help="take frames from a V4L2 device or a video file (default: /dev/video0)",
     )
+    parser.add_argument(
+        "--head-turn",
+        action="store_true",
+        help="ask for a turn of the head, which no photo can make",
+    )
+
+
+def liveness(args: argparse.Namespace) -> list[Liveness]:
+    if not args.head_turn:
+        return []
+    if args.camera is None:
+        raise BadInput("--head-turn takes --camera")
+    from glancekey.liveness import HeadTurn
+
+    return [HeadTurn()]
 
 
 def expand(paths: Iterable[Path]) -> list[Path]:
