@@ -6,7 +6,7 @@ from pathlib import Path
 
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
-from glancekey.runtime import backends, download, folders
+from glancekey.runtime import backends, download
 from glancekey.runtime.models import FACE, PUBLISHED, prepared
 
 
@@ -43,12 +43,12 @@ def models(parser: argparse.ArgumentParser) -> Runner:
 
 
 def listing(names: Iterable[str]) -> Result:
-    lines, entries = [f"models in {folders.models()}"], []
+    lines, entries = ["models"], []
     for name in names:
         model = PUBLISHED[name]
         fault = model.fault()
         use = "" if name in FACE else " (only for training)"
-        lines.append(f"  {name:<9} {model.file} {fault or 'is ready'}{use}")
+        lines.append(f"  {name:<9} {model.path} {fault or 'is ready'}{use}")
         entries.append(
             {"name": name, "path": str(model.path), "sha256": model.sha256, "fault": fault}
         )

@@ -1,6 +1,7 @@
 """Where downloaded and derived files are kept."""
 
 import os
+import sys
 from pathlib import Path
 
 from glancekey.errors import ModelError
@@ -14,6 +15,20 @@ def models() -> Path:
     """The published model files. It may be read-only."""
     chosen = os.environ.get("GLANCEKEY_MODELS")
     return Path(chosen) if chosen else _base("XDG_DATA_HOME", ".local/share") / "glancekey/models"
+
+
+def system_models() -> Path:
+    """The copies that the login daemon uses, which serve every user who has none."""
+    beside_the_program = Path(sys.prefix, "models")
+    return beside_the_program if beside_the_program.is_dir() else Path("/var/lib/glancekey-models")
+
+
+def model(file: str) -> Path:
+    own, shared = models() / file, system_models() / file
+    # Unlike Path's, this `exists` takes a forbidden folder, such as a service's home, for a no.
+    if os.environ.get("GLANCEKEY_MODELS") or os.path.exists(own):  # noqa: PTH110
+        return own
+    return shared if os.path.exists(shared) else own  # noqa: PTH110
 
 
 def cache() -> Path:

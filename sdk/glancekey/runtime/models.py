@@ -23,7 +23,7 @@ class Published:
 
     @property
     def path(self) -> Path:
-        return folders.models() / self.file
+        return folders.model(self.file)
 
     def fault(self) -> str | None:
         """What is wrong with this machine's copy, if anything."""

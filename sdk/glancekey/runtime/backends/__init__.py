@@ -83,8 +83,12 @@ def absence(device: Device) -> str | None:
     """Why this machine cannot run a device, or None if it can."""
     if os.environ.get(SIMULATE) != "1":
         # Some runtimes quietly emulate a missing accelerator, so their word is not enough.
-        if device.nodes and not any(any(Path("/dev").glob(node)) for node in device.nodes):
+        nodes = [path for node in device.nodes for path in Path("/dev").glob(node)]
+        if device.nodes and not nodes:
             return f"no hardware at /dev/{' or /dev/'.join(device.nodes)}"
+        # A service's device policy leaves the nodes in place, and refuses them even to root.
+        if nodes and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):
+            return f"no permission to use {nodes[0]}"
         board = Path("/proc/device-tree/model")
         if device.board and not (board.exists() and device.board in board.read_text()):
             return f"this is not a {device.board}"

@@ -1,5 +1,6 @@
 """onnxruntime, on the CPU or through an execution provider."""
 
+import re
 import tempfile
 import threading
 from importlib import import_module
@@ -14,6 +15,7 @@ from glancekey.basics.arrays import Floats
 from glancekey.runtime.devices import Device
 
 _CPU = "CPUExecutionProvider"
+_PLUGINS_SINCE = (1, 24, 4)
 _registering = threading.Lock()
 _registered: set[str] = set()
 
@@ -41,6 +43,8 @@ def open_session(path: Path, device: Device) -> _Session:
         options.add_session_config_entry("session.use_ort_model_bytes_for_initializers", "1")
     provider = _provider(device)
     providers = None
+    if device.accelerator == "CUDA":
+        ort.preload_dlls()  # pip puts NVIDIA's libraries where the loader does not look
     if provider != _CPU:
         options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     if device.library:
@@ -76,6 +80,8 @@ def absence(device: Device) -> str | None:
         return None if built_in else f"this build of onnxruntime has no {_provider(device)}"
     if not device.library.isidentifier() or find_spec(device.library) is None:
         return f"its plugin is not installed (pip install {device.library.replace('_', '-')})"
+    if tuple(map(int, re.findall(r"\d+", ort.__version__)[:3])) < _PLUGINS_SINCE:
+        return f"its plugin needs onnxruntime 1.24.4 or later, and this is {ort.__version__}"
     return None if _plugin_devices(device) else f"{_provider(device)} finds no hardware"
 
 
