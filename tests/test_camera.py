@@ -1,8 +1,13 @@
 """The frame source: real video files, and a simulated V4L2 driver for the faults."""
 
 import asyncio
+import errno
+import fcntl
+import itertools
 import os
+import struct
 import threading
+import time
 from collections.abc import Sized
 from pathlib import Path
 
@@ -11,7 +16,7 @@ import numpy as np
 import pytest
 
 from glancekey import BadCapture, BadInput, CameraError, Cancel, Cancelled, Enroller, Verifier, aio
-from glancekey.camera import Camera
+from glancekey.camera import Camera, devices, exposure
 from videos import frames_of, write_video
 
 DEVICE = "/dev/null"  # any character device takes the V4L2 route
@@ -33,7 +38,7 @@ class Driver:
         self.wake = threading.Event()
 
     def __call__(self, name, api):
-        assert api == cv2.CAP_V4L2
+        assert api == cv2.CAP_V4L2 and isinstance(name, str)
         if self.fault == "hangs opening":
             self.wake.wait()
         return Handle(self, self.fault != "busy" and self.held.acquire(timeout=0.5))
@@ -204,3 +209,105 @@ def test_a_covered_lens_stops_at_the_timeout_and_an_uncovered_one_logs_in(
     with Camera(DEVICE) as camera:
         login = aio.run(verifier.verify, "ada", camera, timeout=60, feedback=uncover)
         assert asyncio.run(login) == key
+
+
+def settled(levels, monkeypatch):
+    """What is left of frames of these brightnesses, at 30 a second."""
+    clock = itertools.count(1)
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+
+    def frames():
+        for level in levels:
+            now[0] = next(clock) / 30
+            yield np.full((8, 8), level, np.uint8)
+
+    return [int(frame[0, 0]) for frame in exposure.settled(frames(), 1)]
+
+
+def test_frames_are_held_back_while_the_exposure_moves(monkeypatch):
+    ramp = [20, 30, 45, 65, 90, 110, 120]
+    assert settled([*ramp, 120, 121, 120], monkeypatch) == [121, 120]
+    assert set(settled([20] * 3 + ramp + [120] * 4, monkeypatch)) == {20, 120}
+
+
+def test_an_alternating_emitter_is_steady_and_a_flicker_is_waited_for_one_second(monkeypatch):
+    assert settled([0, 120] * 3, monkeypatch) == [0, 120] * 2
+    assert 29 <= len(settled([40, 80, 160] * 20, monkeypatch)) <= 31
+
+
+NODES = {  # driver, abilities and formats, as V4L2 reports them
+    "video0": (b"uvcvideo", 0x4200001, [b"MJPG", b"YUYV"]),
+    "video1": (b"uvcvideo", 0x4A00000, []),
+    "video2": (b"uvcvideo", 0x4200001, [b"GREY"]),
+    "video3": (b"uvcvideo", 0x4200001, [b"Z16 "]),
+    "video4": (b"isys", 0x24A00001, [b"BA10"]),
+    "video10": (b"bcm2835-codec", 0x4204000, []),
+    "video14": (b"bcm2835-isp", 0x4200001, [b"YUYV"]),
+}
+
+
+@pytest.fixture
+def dev(tmp_path, monkeypatch):
+    def ioctl(descriptor, request, argument):
+        driver, abilities, formats = NODES[Path(f"/proc/self/fd/{descriptor}").readlink().name]
+        if request & 0xFF == 0:
+            return struct.pack("16s32s32s3I12x", driver, b"\x1bCamera", b"", 0, 0, abilities)
+        if argument[0] >= len(formats):
+            raise OSError(errno.EINVAL, "no more")
+        return argument[:44] + formats[argument[0]] + argument[48:]
+
+    for name in NODES:
+        (tmp_path / name).touch()
+    (tmp_path / "v4l/by-path").mkdir(parents=True)
+    (tmp_path / "v4l/by-path/usb-ir").symlink_to("../../video2")
+    monkeypatch.setattr(devices, "DEV", tmp_path)
+    monkeypatch.setattr(fcntl, "ioctl", ioctl)
+    return tmp_path
+
+
+def test_infrared_comes_first_and_what_gives_no_picture_never(dev):
+    assert devices.sources() == [f"{dev}/v4l/by-path/usb-ir", f"{dev}/video0", "libcamera:"]
+    assert {node.name for node in devices.nodes()} == {"Camera"}
+    assert devices.route(dev / "video4") == "libcamera:"
+    with pytest.raises(CameraError, match="gives no pictures"):
+        devices.route(dev / "video1")
+
+
+@pytest.fixture
+def gstreamer(tmp_path, monkeypatch):
+    """Sets the shell script that stands in for gst-launch-1.0. tests/vm runs the real one."""
+    monkeypatch.setenv("PATH", str(tmp_path))
+
+    def script(text):
+        (tmp_path / "gst-launch-1.0").write_text(f"#!/bin/sh\nPATH=/usr/bin:/bin\n{text}\n")
+        (tmp_path / "gst-launch-1.0").chmod(0o755)
+
+    return script
+
+
+def test_libcamera_frames_are_unpadded_and_a_silent_child_is_ended(gstreamer, tmp_path):
+    (rows,) = noise(1, (4, 20))
+    (tmp_path / "frames").write_bytes(rows.tobytes() * 3)
+    gstreamer(f"echo $$ >{tmp_path}/pid; cat {tmp_path}/frames; exec sleep 600")
+    with Camera("libcamera:", size=(6, 4)) as camera:
+        np.testing.assert_array_equal(next(camera), rows[:, :18].reshape(4, 6, 3))
+    assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
+
+
+@pytest.mark.parametrize(
+    ("complaint", "reason", "words"),
+    [
+        (None, "no camera", "gstreamer1.0-libcamera"),
+        ("WARNING: erroneous pipeline: no element libcamerasrc", "no camera", "gstreamer1.0"),
+        ("ERROR: from element x: Could not find any supported camera", "no camera", "cannot find"),
+        ("ERROR: from element x: Camera 1 is already in use.", "camera busy", "another program"),
+        ("ERROR: from element x: Failed to start", "camera stopped", "Failed to start"),
+    ],
+)
+def test_libcamera_faults_are_named(gstreamer, complaint, reason, words):
+    if complaint:
+        gstreamer(f"echo '{complaint}' >&2")
+    with pytest.raises(CameraError, match=words) as caught, Camera("libcamera:") as camera:
+        next(camera)
+    assert caught.value.reason == reason
