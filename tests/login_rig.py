@@ -63,6 +63,12 @@ def require_other_users() -> None:
         pytest.skip("acts as several users: needs root, or the uidmap package and /etc/subuid")
 
 
+def control(jump: int) -> str:
+    """The module's control field, as pam-auth-update makes it from our profile."""
+    profile = (ROOT / "native/pam/config/glancekey.profile").read_text()
+    return profile[profile.index("[") : profile.index("]") + 1].replace("=end", f"={jump}")
+
+
 def sitting(shared: Path, *, stranger: bool = False) -> list[Path]:
     """Ten photos of one person."""
     people = sorted((shared / "data/face-orl/test").iterdir())
@@ -102,6 +108,7 @@ class Login:
     accepted: bool
     output: str
     token: str | None  # what the module after pam_glancekey found in PAM_AUTHTOK
+    typed: tuple[str, ...]
 
     @property
     def asked_pin(self) -> bool:
@@ -113,8 +120,8 @@ class Login:
 
     @property
     def fell_through(self) -> bool:
-        """The module left nothing behind, and the typed password logged in."""
-        return self.accepted and self.asked_password and self.token is None
+        """The password, typed last, logged in, and the next module saw nothing else."""
+        return self.accepted and self.asked_password and self.token in (None, self.typed[-1])
 
 
 class Rig:
@@ -247,7 +254,7 @@ class Rig:
             "auth optional pam_exec.so quiet stdout /usr/bin/env\n"
         )
         stack = (
-            f"auth [success=4 default=ignore] {module}\n"
+            f"auth {control(4)} {module}\n"
             f"{witness}"
             "auth [success=3 default=ignore] pam_unix.so nodelay try_first_pass\n"
             "auth requisite pam_deny.so\n"
@@ -258,4 +265,4 @@ class Rig:
         arguments = [*(f"-I{item}" for item in items), "test", user, "authenticate", "setcred"]
         accepted, output = self.pamtester(stack, arguments, typed, **how)
         _, found, rest = output.partition("PAM_AUTHTOK=")
-        return Login(accepted, output, rest.splitlines()[0] if found else None)
+        return Login(accepted, output, rest.splitlines()[0] if found else None, typed)

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from glancekey import Store, Vault, Verifier
+from glancekey import Enroller, Store, Vault, Verifier
 from glancekey.daemon import client, protocol, server
 from glancekey.daemon.protocol import Request, Status, Verb
 from glancekey.daemon.throttle import FREE_GUESSES
@@ -37,9 +37,9 @@ def rig(running, shared):
     return running
 
 
-def ask_as(rig, caller, verb, user, pin=None, password=""):
+def ask_as(rig, caller, verb, user, pin=None, password="", new_pin=None):
     with rig.connect(caller) as connection:
-        return client.exchange(connection, Request(verb, user, pin, password.encode()))
+        return client.exchange(connection, Request(verb, user, pin, password.encode(), new_pin))
 
 
 def test_face_and_pin_log_in_and_the_next_module_gets_the_password(rig):
@@ -68,7 +68,7 @@ def test_a_wrong_pin_falls_through_and_admits_nobody(rig, shared):
 def test_a_hung_daemon_falls_through_and_recovers(rig):
     rig.daemon.send_signal(signal.SIGSTOP)
     try:
-        login = rig.login("ada", PASSWORD)
+        login = rig.login("ada", PASSWORD, options="")
     finally:
         rig.daemon.send_signal(signal.SIGCONT)
     assert login.fell_through and not login.asked_pin
@@ -89,6 +89,7 @@ def test_a_missing_password_is_sealed_and_other_secrets_are_kept(rig, face, shar
     key, vault = Verifier(face, store).verify("ada", sitting(shared), pin=PIN), Vault(store)
     vault.delete("ada", "login-password", key=key)  # as if killed between enrolling and sealing
     assert rig.login("ada", PIN, PASSWORD).fell_through
+    assert rig.login("ada", PIN).token == PASSWORD
     assert vault.unseal("ada", "login-password", key=key) == PASSWORD.encode()
     vault.seal("ada", "disk", b"precious", key=key)
     assert b"other secrets" in rig.ask(Verb.REVOKE, "ada").text
@@ -160,7 +161,7 @@ def test_another_spelling_of_a_name_is_not_that_user(running):
 
 
 def test_a_user_changes_their_enrolment_only_with_their_password(rig, shared):
-    for verb in (Verb.REVOKE, Verb.SEAL, Verb.ENROLL):
+    for verb in (Verb.REVOKE, Verb.SEAL, Verb.ENROLL, Verb.ADD_LOOK):
         assert ask_as(rig, "ada", verb, "ada", PIN, "wrong").text == b"wrong password"
     assert ask_as(rig, "ada", Verb.REVOKE, "ada", None, PASSWORD).status is Status.OK
     assert not rig.login("ada", PASSWORD).asked_pin
@@ -168,6 +169,45 @@ def test_a_user_changes_their_enrolment_only_with_their_password(rig, shared):
     assert b"without a PIN" in ask_as(rig, "ada", Verb.ENROLL, "ada", None, PASSWORD).text
     assert ask_as(rig, "ada", Verb.ENROLL, "ada", "côte 9", PASSWORD).status is Status.OK
     assert rig.login("ada", "co\u0302te 9").token == PASSWORD
+
+
+def test_a_user_adds_a_look_and_changes_their_pin_without_root(rig, shared):
+    rig.show(sitting(shared))
+    assert ask_as(rig, "ada", Verb.ADD_LOOK, "ada", PIN, PASSWORD).status is Status.OK
+    assert Store(rig.store).enrolment("ada").looks == 2
+    for pin, password, new_pin in (
+        (PIN, "wrong", "830571"),
+        ("830571", PASSWORD, "830571"),
+        (PIN, PASSWORD, None),
+    ):
+        assert ask_as(rig, "ada", Verb.CHANGE_PIN, "ada", pin, password, new_pin).status != "ok"
+    reply = ask_as(rig, "ada", Verb.CHANGE_PIN, "ada", PIN, PASSWORD, "830571")
+    assert reply.status is Status.OK and b"add the others again" in reply.text
+    assert rig.login("ada", PIN, PASSWORD).fell_through
+    assert rig.login("ada", "830571").token == PASSWORD
+
+
+def test_a_password_is_never_posted_to_the_key_of_an_earlier_enrolment(rig, face, shared):
+    store = Store(rig.store)
+    key = Verifier(face, store).verify("ada", sitting(shared), pin=PIN)
+    Enroller(face, store).rotate("ada", sitting(shared)[:5], key=key, pin=PIN)
+    letterboxes = {path: path.read_bytes() for path in rig.store.glob("letterbox-*")}
+    rig.set_password("ada", "new")
+    assert rig.login("ada", "new").accepted
+    assert letterboxes and all(path.read_bytes() == old for path, old in letterboxes.items())
+    assert rig.login("ada", PIN, "new").fell_through
+    assert rig.login("ada", PIN).token == "new"
+
+
+@pytest.mark.parametrize("damage", [None, b"", b"junk" * 100])
+def test_a_missing_or_damaged_letterbox_is_made_again(rig, damage):
+    for path in rig.store.glob("letterbox-*"):
+        path.unlink() if damage is None else path.write_bytes(damage)
+    assert rig.login("ada", PASSWORD).accepted
+    assert rig.login("ada", PIN).token == PASSWORD
+    rig.set_password("ada", "new")
+    assert rig.login("ada", "new").accepted
+    assert rig.login("ada", PIN).token == "new"
 
 
 def test_password_guesses_are_throttled_but_the_password_prompt_still_works(running, shared):
@@ -228,8 +268,9 @@ def test_remote_and_absent_users_do_not_start_the_camera(rig):
     for caller, mark in (("root", f"remote-{os.getpid()}"), ("ada", f"away-{rig.uid('ada')}")):
         (rig.folder / mark).touch()
         try:
-            for verb in (Verb.STATUS, Verb.LOGIN, Verb.ENROLL, Verb.SEAL):
-                assert b"sitting at" in ask_as(rig, caller, verb, "ada", PIN, PASSWORD).text
+            for verb in set(Verb) - {Verb.REVOKE}:
+                reply = ask_as(rig, caller, verb, "ada", PIN, PASSWORD, "830571")
+                assert b"sitting at" in reply.text
         finally:
             (rig.folder / mark).unlink()
 
@@ -307,6 +348,9 @@ def test_the_client_commands(rig, shared):
     assert glancekey("test", "--pin-fd", "0", typed=PIN) == 1
     assert glancekey("seal", *both, typed=f"new\n{PIN}\n") == 0
     assert rig.login("ada", PIN).token == "new"
+    typed = f"new\n{PIN}\n830571\n"
+    assert glancekey("change-pin", *both, "--new-pin-fd", "0", typed=typed) == 0
+    assert rig.login("ada", "830571").token == "new"
 
 
 def test_no_secret_reaches_the_log_or_the_store(rig):
@@ -325,7 +369,7 @@ def test_face_alone_needs_the_administrator_and_a_stopped_daemon_falls_through(s
         rig.set_password("ada", PASSWORD)
         rig.start("--allow-no-pin", "--timeout", "60")
         rig.enrol("ada", sitting(shared), pin=None)
-        login = rig.login("ada")
+        login = rig.login("ada", "")
         assert login.token == PASSWORD and not login.asked_pin
         rig.stop()
         assert not rig.socket.exists()

@@ -25,7 +25,13 @@ near_misses = st.lists(octets | verbs, max_size=6).map(
 )
 
 
-@given(st.builds(Request, st.sampled_from(Verb), words, st.none() | words, octets))
+pins = st.none() | words
+
+
+@given(
+    st.builds(Request, st.sampled_from(Verb), words, pins, octets)
+    | st.builds(Request, st.just(Verb.CHANGE_PIN), words, pins, octets, pins)
+)
 def test_requests_round_trip(request_):
     message = protocol.encode_request(request_)
     assert protocol.body_size(message[:2]) == len(message) - 2
@@ -52,7 +58,7 @@ def test_a_nul_cannot_smuggle_a_field():
 
 
 def test_secrets_stay_out_of_reprs():
-    shown = repr((Request(Verb.SEAL, "ada", "2067", b"horse"), Reply(Status.OK, b"horse")))
+    shown = repr((Request(Verb.SEAL, "ada", "2067", b"horse", "2067"), Reply(Status.OK, b"horse")))
     assert "2067" not in shown and "horse" not in shown
 
 
@@ -82,9 +88,9 @@ def test_guesses_are_forgotten_after_an_hour_and_one_cancelled_guess_is_free(mon
     for _ in range(FREE_GUESSES):
         throttle.charge("ada")
     clock[0] += 3600
-    for _ in range(FREE_GUESSES + 1):
-        throttle.charge("ada")
-        throttle.excuse("ada")
+    for number in range(FREE_GUESSES + 1):
+        throttle.charge("ada", b"%d" % number)
+        throttle.excuse("ada", b"%d" % number)
     with pytest.raises(LockedOut):
         throttle.check("ada")
 

@@ -1,6 +1,7 @@
 """Device profiles, and the backends behind them."""
 
 import json
+import os
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ import pytest
 import networks
 from glancekey import Bundle, DeviceUnavailable, ModelError
 from glancekey.cli import main
+from glancekey.daemon import installation
 from glancekey.formats.manifest import ExtractorSpec
 from glancekey.pipeline.extractor import Extractor, inputs
 from glancekey.runtime import backends, devices
@@ -173,12 +175,38 @@ def test_a_backend_uses_no_network_and_imports_no_other(name, tmp_path):
 
 def test_doctor_and_devices_say_what_is_here(tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("GLANCEKEY_MODELS", str(tmp_path))
+    monkeypatch.setattr(installation, "PAM", tmp_path)
     assert main(["doctor", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     assert report["kernel"] in report["kernels"]
     assert report["runtimes"]["openvino"].startswith("openvino 20")
     assert [model["fault"] for model in report["models"]] == ["is missing"] * 2
     assert {device["name"] for device in report["devices"] if device["present"]} >= set(CPUS)
+    assert main(["doctor"]) == 0
+    assert re.match("not ready: .*models pull", capsys.readouterr().out.splitlines()[-1])
     (tmp_path / "mine.toml").write_text('runtime = "litert"\nnodes = ["no-such-npu"]')
     assert main(["devices", str(tmp_path / "mine.toml")]) == 0
     assert re.search(r"mine .* absent: no hardware at /dev/no-such-npu", capsys.readouterr().out)
+
+
+def test_hardware_that_cannot_be_opened_is_absent(monkeypatch):
+    device = replace(devices.profile("onnx-cpu"), nodes=["null"])
+    assert backends.absence(device) is None
+    monkeypatch.setattr(os, "access", lambda *_: False)
+    assert backends.absence(device) == "no permission to use /dev/null"
+
+
+def test_a_plugin_names_an_onnxruntime_that_is_too_old(monkeypatch):
+    monkeypatch.setenv(backends.SIMULATE, "1")
+    monkeypatch.setattr("onnxruntime.__version__", "1.24.3")
+    assert "needs onnxruntime 1.24.4" in backends.absence(devices.profile("webgpu"))
+
+
+def test_nvidias_libraries_are_loaded_before_a_cuda_session(monkeypatch, tmp_path):
+    calls = []
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr("onnxruntime.preload_dlls", lambda: calls.append("preload"))
+    monkeypatch.setattr("onnxruntime.InferenceSession", lambda *_, **__: calls.append("session"))
+    with pytest.raises(ModelError):
+        backends.open_model(tmp_path / "net.onnx", devices.profile("nvidia-cuda"))
+    assert calls == ["preload", "session"]

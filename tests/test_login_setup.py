@@ -21,6 +21,8 @@ def test_install_copies_the_files_and_uninstall_removes_everything(tmp_path):
         subprocess.run([*make, "install"], check=True)
     installed = {path.name for path in tmp_path.rglob("*") if path.is_file()}
     assert {"pam_glancekey.so", "glancekey.service", "glancekey.socket", "glancekey"} <= installed
+    (unit,) = tmp_path.rglob("glancekey.service")
+    assert "ExecStart=/opt/glancekey/bin/glancekey daemon" in unit.read_text()
     subprocess.run([*make, "uninstall"], check=True)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 

@@ -47,6 +47,8 @@ def scripted(rig, *script, owner="root"):
                 else:
                     heard.append(connection.recv(8192))
                     connection.sendall(step)
+        with suppress(OSError):
+            server.shutdown(socket.SHUT_RDWR)  # or the module would wait for each further answer
 
     with listener(rig, owner) as server:
         thread = threading.Thread(target=serve)
@@ -54,7 +56,8 @@ def scripted(rig, *script, owner="root"):
         try:
             yield heard
         finally:
-            server.shutdown(socket.SHUT_RDWR)
+            with suppress(OSError):
+                server.shutdown(socket.SHUT_RDWR)
             thread.join()
 
 
@@ -176,7 +179,17 @@ def test_localhost_is_not_remote(rig):
 def test_an_empty_pin_skips_the_camera(rig):
     with scripted(rig, NEEDS_PIN, SUCCESS) as heard:
         assert rig.login("ada", "", PASSWORD).fell_through
-    assert len(heard) == 1
+    assert [protocol.parse_request(body[2:]).verb for body in heard] == [Verb.STATUS, Verb.CHECK]
+
+
+@pytest.mark.parametrize(
+    ("typed", "verdict", "token"),
+    [(PASSWORD, Status.IS_PASSWORD, PASSWORD), (PIN, Status.NO_MATCH, None)],
+)
+def test_a_login_that_times_out_still_tells_the_password_from_the_pin(rig, typed, verdict, token):
+    with scripted(rig, NEEDS_PIN, silence, say(verdict)):
+        login = rig.login("ada", typed, typed, options="timeout=1")
+    assert (login.accepted, login.token) == (bool(token), token)
 
 
 def test_a_name_too_long_to_send_fails(rig):

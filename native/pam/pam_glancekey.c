@@ -1,10 +1,12 @@
 /* Face login through `glancekey daemon`. docs/login.md has the options and the rules.
  *
  * The password modules after this one do not prompt once PAM_AUTHTOK is set, and count a wrong
- * value as a failed login. So it is set only to a password that the daemon has just checked. */
+ * value as a failed login. So they never get what may be the PIN. PAM_AUTH_ERR asks the stack to
+ * end at once; PAM_AUTHINFO_UNAVAIL asks it to go on to the password. */
 #define _GNU_SOURCE
 #include <errno.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <syslog.h>
@@ -15,15 +17,20 @@
 #include "wire.h"
 
 #define EXPORT __attribute__((visibility("default")))
-#define STATUS_SECONDS 2
+#define BRIEF_SHARE 6 /* a request that needs no camera gets a sixth of the timeout */
 #define LONGEST_TIMEOUT 300
-#define STALE_PIN "glancekey-stale-pin"
+#define RESEAL "glancekey-reseal"
+#define PIN_PROMPT "Face PIN or password: "
+#define FACE_PROMPT "Enter for face login, or password: "
+#define PASSWORD_PROMPT "Password: "
+#define NOT_A_PASSWORD "\nwithheld by glancekey"
 
 struct attempt {
     pam_handle_t *pam;
     const char *socket, *user;
     int timeout;
     bool silent, reseal;
+    char note[200]; /* goes before the next prompt */
     struct gk_reply reply;
 };
 
@@ -65,7 +72,16 @@ static bool is_remote(pam_handle_t *pam) {
 
 static void show(void *context, const char *text) {
     const struct attempt *attempt = context;
-    if (!attempt->silent) pam_info(attempt->pam, "Face login: %s", text);
+    /* SDDM takes any message for the start of a password change, and then answers no prompt. */
+    if (!attempt->silent && strcmp(item(attempt->pam, PAM_SERVICE), "sddm"))
+        pam_info(attempt->pam, "Face login: %s", text);
+}
+
+/* sudo asks for silence, and would otherwise want the password with no reason given. */
+static void explain(struct attempt *attempt, const char *text) {
+    show(attempt, text);
+    if (attempt->silent)
+        snprintf(attempt->note, sizeof attempt->note, "Face login: %.180s. ", text);
 }
 
 static bool ask(struct attempt *attempt, int seconds, const char *verb, const char *pin,
@@ -78,6 +94,10 @@ static bool ask(struct attempt *attempt, int seconds, const char *verb, const ch
     return !error;
 }
 
+static bool ask_briefly(struct attempt *attempt, const char *verb, const char *password) {
+    return ask(attempt, (attempt->timeout + BRIEF_SHARE - 1) / BRIEF_SHARE, verb, "", password);
+}
+
 static bool replied(const struct attempt *attempt, const char *status) {
     return !strcmp(attempt->reply.status, status);
 }
@@ -87,55 +107,86 @@ static void discard(char *secret) {
     free(secret);
 }
 
-static void discard_data(pam_handle_t *pam, void *secret, int status) {
-    (void)pam, (void)status;
-    discard(secret);
+/* Tells the `reseal` line whether the daemon has yet to hear this login's password. */
+static void want_reseal(pam_handle_t *pam, bool wanted) {
+    static char yes;
+    (void)pam_set_data(pam, RESEAL, wanted ? &yes : NULL, NULL);
 }
 
-/* Keeps a copy of the PIN for the `reseal` line, wiping any earlier one. NULL keeps nothing. */
-static void keep_pin(pam_handle_t *pam, const char *pin) {
-    char *copy = pin ? strdup(pin) : NULL;
-    if (pam_set_data(pam, STALE_PIN, copy, discard_data) != PAM_SUCCESS) discard(copy);
+/* Returns NULL if the caller cannot answer. */
+static char *prompt(struct attempt *attempt, const char *question) {
+    char *typed = NULL;
+    int asked =
+        pam_prompt(attempt->pam, PAM_PROMPT_ECHO_OFF, &typed, "%s%s", attempt->note, question);
+    *attempt->note = '\0';
+    if (asked == PAM_SUCCESS) return typed;
+    discard(typed);
+    return NULL;
 }
 
-static int look(struct attempt *attempt, const char *pin) {
-    if (!ask(attempt, attempt->timeout, "login", pin, "")) return PAM_AUTHINFO_UNAVAIL;
-    const char *text = attempt->reply.text;
-    if (replied(attempt, "ok"))
-        return *text ? pam_set_item(attempt->pam, PAM_AUTHTOK, text) : PAM_SUCCESS;
-    if (replied(attempt, "is-password")) {
-        /* Hand it on, as some programs can answer only one prompt. The next module decides. */
-        int result = pam_set_item(attempt->pam, PAM_AUTHTOK, pin);
-        return result == PAM_SUCCESS ? PAM_AUTHINFO_UNAVAIL : result;
+/* Gives the password modules their answer, and leaves the verdict to them. */
+static int pass_on(struct attempt *attempt, const char *password) {
+    int result = pam_set_item(attempt->pam, PAM_AUTHTOK, password);
+    return result == PAM_SUCCESS ? PAM_AUTHINFO_UNAVAIL : PAM_AUTH_ERR;
+}
+
+/* `typed` did not log in, and may be the PIN. A caller with one field would give it to the next
+ * module too, so this one asks for the password itself, and ends the login if nothing new comes. */
+static int fall_back(struct attempt *attempt, const char *typed) {
+    char *password = prompt(attempt, PASSWORD_PROMPT);
+    bool fresh = password && strcmp(password, typed);
+    /* NOT_A_PASSWORD is for a stack that goes on in spite of PAM_AUTH_ERR. */
+    int result = pass_on(attempt, fresh ? password : NOT_A_PASSWORD);
+    discard(password);
+    if (fresh) return result;
+    want_reseal(attempt->pam, false);
+    return PAM_AUTH_ERR;
+}
+
+static int look(struct attempt *attempt, const char *typed) {
+    /* Should the login outlast its time, the password must still be told from the PIN. */
+    bool answered = ask(attempt, attempt->timeout, "login", typed, "");
+    if (answered && replied(attempt, "ok")) {
+        want_reseal(attempt->pam, false);
+        const char *password = attempt->reply.text;
+        return *password ? pam_set_item(attempt->pam, PAM_AUTHTOK, password) : PAM_SUCCESS;
     }
-    if (replied(attempt, "stale")) keep_pin(attempt->pam, pin);
-    show(attempt, text);
-    return replied(attempt, "no-match") ? PAM_AUTH_ERR : PAM_AUTHINFO_UNAVAIL;
+    if ((answered || (*typed && ask_briefly(attempt, "check", typed))) &&
+        replied(attempt, "is-password")) {
+        want_reseal(attempt->pam, false);
+        return pass_on(attempt, typed);
+    }
+    explain(attempt, answered ? attempt->reply.text : "no answer in time");
+    return fall_back(attempt, typed);
 }
 
+/* It prompts even when there is no PIN: some lockers call PAM as soon as they have locked. */
 static int log_in(struct attempt *attempt) {
-    keep_pin(attempt->pam, NULL);
+    want_reseal(attempt->pam, false);
     /* Asked first, so that nobody types a PIN for a daemon that cannot use it. */
-    int seconds = attempt->timeout < STATUS_SECONDS ? attempt->timeout : STATUS_SECONDS;
-    if (!ask(attempt, seconds, "status", "", "")) return PAM_AUTHINFO_UNAVAIL;
-    if (replied(attempt, "ok")) return look(attempt, "");
-    if (!replied(attempt, "needs-pin")) return PAM_AUTHINFO_UNAVAIL;
-
-    char *pin = NULL;
-    int asked = pam_prompt(attempt->pam, PAM_PROMPT_ECHO_OFF, &pin, "Face PIN (Enter to skip): ");
-    int result = asked == PAM_SUCCESS && pin && *pin ? look(attempt, pin) : PAM_AUTHINFO_UNAVAIL;
-    discard(pin);
+    if (!ask_briefly(attempt, "status", "")) return PAM_AUTHINFO_UNAVAIL;
+    bool face_alone = replied(attempt, "ok");
+    const char *question = face_alone ? FACE_PROMPT : PIN_PROMPT;
+    if (replied(attempt, "locked-out")) {
+        explain(attempt, attempt->reply.text);
+        question = PASSWORD_PROMPT;
+    } else if (!face_alone && !replied(attempt, "needs-pin")) {
+        return PAM_AUTHINFO_UNAVAIL;
+    }
+    want_reseal(attempt->pam, true);
+    char *typed = prompt(attempt, question);
+    int result = typed && (*typed || face_alone) ? look(attempt, typed) : PAM_AUTHINFO_UNAVAIL;
+    discard(typed);
     return result;
 }
 
-/* After a match that found a stale password, seals the one that the user then typed. */
+/* After a password login, lets the daemon seal that password for the next face login. */
 static int reseal(struct attempt *attempt) {
-    const void *pin = NULL;
+    const void *wanted = NULL;
     const char *password = item(attempt->pam, PAM_AUTHTOK);
-    if (pam_get_data(attempt->pam, STALE_PIN, &pin) == PAM_SUCCESS && pin && *password &&
-        ask(attempt, attempt->timeout, "seal", pin, password))
-        show(attempt, attempt->reply.text);
-    keep_pin(attempt->pam, NULL);
+    if (pam_get_data(attempt->pam, RESEAL, &wanted) == PAM_SUCCESS && wanted && *password)
+        ask_briefly(attempt, "check", password);
+    want_reseal(attempt->pam, false);
     return PAM_IGNORE;
 }
 
@@ -154,9 +205,7 @@ EXPORT int pam_sm_authenticate(pam_handle_t *pam, int flags, int argc, const cha
     return result;
 }
 
-/* The handle lives as long as the session, so a PIN that no `reseal` line took ends here. */
 EXPORT int pam_sm_setcred(pam_handle_t *pam, int flags, int argc, const char **argv) {
-    (void)flags, (void)argc, (void)argv;
-    keep_pin(pam, NULL);
+    (void)pam, (void)flags, (void)argc, (void)argv;
     return PAM_SUCCESS;
 }

@@ -1,6 +1,6 @@
 Name: glancekey face login
 Default: no
-Priority: 260
+Priority: 800
 Auth-Type: Primary
 Auth:
-	[success=end default=ignore]	pam_glancekey.so
+	[success=end auth_err=die default=ignore]	pam_glancekey.so

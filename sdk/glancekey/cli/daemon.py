@@ -15,7 +15,7 @@ import numpy as np
 from glancekey.bundle import Bundle
 from glancekey.cli import common
 from glancekey.cli.common import Result, Runner
-from glancekey.daemon import protocol
+from glancekey.daemon import installation, protocol
 from glancekey.daemon.passwords import Passwords
 from glancekey.daemon.server import Server, listening
 from glancekey.daemon.service import Service, Settings
@@ -29,7 +29,7 @@ def daemon(parser: argparse.ArgumentParser) -> Runner:
     common.add_bundle(parser)
     common.add_device_secret(parser)
     for name, default, summary in (
-        ("--store", "/var/lib/glancekey", "the store's folder"),
+        ("--store", installation.STORE, "the store's folder"),
         ("--socket", protocol.SOCKET, "where to listen, unless systemd passes a socket"),
         ("--password-stack", "/etc/pam.d/glancekey", "the PAM file that checks passwords"),
     ):
@@ -38,14 +38,15 @@ def daemon(parser: argparse.ArgumentParser) -> Runner:
         )
     parser.add_argument(
         "--camera",
-        default="/dev/video0",
+        default=os.environ.get(installation.CAMERA) or installation.DEFAULT_CAMERA,
         metavar="SOURCE",
-        help="a V4L2 device or a video file (default: %(default)s)",
+        help=f"a V4L2 device, libcamera: or a video file (default: ${installation.CAMERA}, "
+        f"or {installation.DEFAULT_CAMERA})",
     )
     parser.add_argument(
         "--timeout",
         type=float,
-        default=5.0,
+        default=3.0,
         metavar="SECONDS",
         help="how long a login looks for the user (default: %(default)g)",
     )
@@ -78,6 +79,8 @@ def _serve(args: argparse.Namespace) -> Result:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("glancekey").setLevel(logging.INFO)
     with listening(args.socket) as listener:
+        log = logging.getLogger(__name__)
+        log.info("ready: camera %s, device %s", settings.camera, bundle.device.name)
         asyncio.run(server.serve(listener))
     return Result("", None)
 

@@ -1,35 +1,47 @@
-"""`glancekey login`: the daemon's client."""
+"""`glancekey login`: the daemon's client, and the switch for PAM."""
 
 import argparse
 import os
 import pwd
+import sys
 from pathlib import Path
 
+from glancekey.basics import text
 from glancekey.cli import common
 from glancekey.cli.common import Result, Runner
-from glancekey.daemon import client, protocol
+from glancekey.daemon import client, installation, protocol
 from glancekey.daemon.protocol import Reply, Request, Status, Verb
 from glancekey.errors import BadInput, NoMatch
 
-_ACTIONS = {
+_VERBS = {
     "enroll": Verb.ENROLL,
+    "enrol": Verb.ENROLL,
     "test": Verb.LOGIN,
     "seal": Verb.SEAL,
+    "change-pin": Verb.CHANGE_PIN,
+    "add-look": Verb.ADD_LOOK,
     "status": Verb.STATUS,
     "revoke": Verb.REVOKE,
 }
+_ENROLLED = Status.OK, Status.NEEDS_PIN
+_PATIENCE = 300.0  # the daemon bounds its own work; this is for one that hangs
 
 
 def login(parser: argparse.ArgumentParser) -> Runner:
     """Manage face login through the daemon. Root may name any user.
 
-    enroll  enrol at the camera and seal the login password
-    test    try a login
-    seal    seal the login password again, after it has changed
-    status  say whether a face login would be offered
-    revoke  destroy the enrolment and the sealed password
+    setup       get the models, find a camera, start the daemon, enrol and test; use sudo at first
+    enable      offer face login wherever this machine asks for a password (root)
+    disable     stop offering it, and keep the enrolments (root)
+    enroll      enrol at the camera and seal the login password
+    test        try a login
+    change-pin  change the PIN
+    add-look    let another look, such as glasses, log in too
+    seal        seal a changed login password now, not at its next use
+    status      say whether a face login would be offered
+    revoke      destroy the enrolment and the sealed password
     """
-    parser.add_argument("action", choices=_ACTIONS)
+    parser.add_argument("action", choices=["setup", "enable", "disable", *_VERBS], metavar="ACTION")
     parser.add_argument("user", nargs="?", help="(default: you)")
     parser.add_argument(
         "--password-fd",
@@ -38,6 +50,15 @@ def login(parser: argparse.ArgumentParser) -> Runner:
         help="read the login password as one line from this file descriptor, before the PIN",
     )
     common.add_pin(parser)
+    common.add_pin(parser, "new-")
+    parser.add_argument("--camera", metavar="SOURCE", help="for setup: this one, not the best")
+    parser.add_argument(
+        "--from",
+        dest="source",
+        type=Path,
+        metavar="FOLDER",
+        help="for setup: take the models from here, not the hub",
+    )
     parser.add_argument(
         "--socket",
         type=Path,
@@ -49,33 +70,123 @@ def login(parser: argparse.ArgumentParser) -> Runner:
 
 
 def _run(args: argparse.Namespace) -> Result:
-    verb, user = _ACTIONS[args.action], args.user or _own_name()
-    wants_pin = verb is Verb.ENROLL
-    if verb in (Verb.LOGIN, Verb.SEAL):
-        wants_pin = _ask(args, Request(Verb.STATUS, user)).status is Status.NEEDS_PIN
-    password = ""
-    if verb in (Verb.ENROLL, Verb.SEAL) or (verb is Verb.REVOKE and os.geteuid()):
-        what = f"Login password of {user}"
-        password = common.read_hidden(what, args.password_fd, "pass --password-fd N")
-    pin = common.read_pin(args, confirm=verb is Verb.ENROLL) if wants_pin else None
-    if pin == "":
-        raise BadInput("the PIN is empty; pass --no-pin to do without one")
-
-    reply = _ask(args, Request(verb, user, pin, protocol.raw(password)))
+    if args.action != "setup" and (args.camera or args.source):
+        raise BadInput("--camera and --from are for `glancekey login setup`")
+    if args.action != "change-pin" and (args.no_new_pin or args.new_pin_fd is not None):
+        raise BadInput("a new PIN is for `glancekey login change-pin`")
+    if args.action in ("enable", "disable"):
+        return _switch(args)
+    if args.action == "setup":
+        return _setup(args)
+    verb, user = _VERBS[args.action], args.user or _own_name()
+    reply = _succeed(args, _request(args, verb, user))
     # Root's successful login carries the password, which must not be shown.
     outcome = "match" if verb is Verb.LOGIN else reply.text.decode(errors="replace")
     return Result(f"{user}: {outcome}", {"user": user, "status": reply.status, "message": outcome})
 
 
+def _switch(args: argparse.Namespace) -> Result:
+    if args.user:
+        raise BadInput(f"{args.action} is for the whole machine, and takes no user")
+    _require_root_and_units(args.action)
+    installation.switch(args.action == "enable")
+    stacks = [str(path) for path in installation.stacks()]
+    state = "face login is on; keep a root shell open until a login has worked"
+    if args.action == "disable":
+        state = f"remove it by hand from {', '.join(stacks)}" if stacks else "face login is off"
+    return Result(state, {"stacks": stacks})
+
+
+def _setup(args: argparse.Namespace) -> Result:
+    user = args.user or person()
+    # Once the daemon runs, further users need no root.
+    if not os.geteuid() or args.camera or args.source or not args.socket.exists():
+        from glancekey.cli import login_machine
+
+        _require_root_and_units("setup")
+        login_machine.prepare(args.camera, args.source)
+    if _ask(args, Request(Verb.STATUS, user)).status is Status.NOT_ENROLLED:
+        enrolment = _request(args, Verb.ENROLL, user)
+        print("Enrolling: look at the camera, and turn your head a little.", file=sys.stderr)
+        _succeed(args, enrolment)
+        test = Request(Verb.LOGIN, user, enrolment.pin)
+    else:
+        test = _request(args, Verb.LOGIN, user)
+    print(f"{user} is enrolled. Testing: look at the camera.", file=sys.stderr)
+    _succeed(args, test)
+    on = bool(installation.stacks())
+    step = "face login is on" if on else "turn it on with `sudo glancekey login enable`"
+    return Result(f"{user}: the test login worked; {step}", {"user": user, "enabled": on})
+
+
+def _require_root_and_units(action: str) -> None:
+    if not installation.is_installed():
+        raise BadInput("the daemon and the PAM module are not installed; login.md says how")
+    if os.geteuid():
+        raise BadInput(f"this needs root: run `sudo glancekey login {action}`")
+
+
+def _request(args: argparse.Namespace, verb: Verb, user: str) -> Request:
+    """Asks the person for what the verb needs, once the daemon has said that it is of use."""
+    if verb is Verb.STATUS:
+        return Request(verb, user)
+    if verb is Verb.REVOKE:
+        return Request(verb, user, password=_password(args, user) if os.geteuid() else b"")
+    if verb is Verb.ENROLL:
+        status = _succeed(args, Request(Verb.STATUS, user), (*_ENROLLED, Status.NOT_ENROLLED))
+        if status.status in _ENROLLED:
+            raise BadInput(f"{user} is enrolled already; `glancekey login revoke` ends that")
+        return Request(verb, user, password=_password(args, user), pin=_pin(args, new=True))
+    has_pin = _succeed(args, Request(Verb.STATUS, user)).status is Status.NEEDS_PIN
+    password = b"" if verb is Verb.LOGIN else _password(args, user)
+    pin = _pin(args) if has_pin else None
+    new_pin = _pin(args, "new-", new=True) if verb is Verb.CHANGE_PIN else None
+    return Request(verb, user, pin, password, new_pin)
+
+
+def _password(args: argparse.Namespace, user: str) -> bytes:
+    what = f"Login password of {user}"
+    return protocol.raw(common.read_hidden(what, args.password_fd, "pass --password-fd N"))
+
+
+def _pin(args: argparse.Namespace, prefix: str = "", *, new: bool = False) -> str | None:
+    pin = common.read_pin(args, prefix, confirm=new)
+    if pin == "":
+        raise BadInput(f"the PIN is empty; pass --no-{prefix}pin to do without one")
+    if new and pin:
+        text.new_pin(pin)
+    return pin
+
+
 def _ask(args: argparse.Namespace, request: Request) -> Reply:
-    reply = client.ask(request, args.socket, feedback=common.hints())
-    if reply.status in (Status.OK, Status.NEEDS_PIN):
+    show_fault = common.hints()
+
+    def feedback(hint: str) -> None:
+        if hint == protocol.CHANGE_LOOK:
+            seconds = protocol.CHANGE_LOOK_SECONDS
+            print(f"Recognised. Change your look now; you have {seconds} s.", file=sys.stderr)
+        else:
+            show_fault(hint)
+
+    return client.ask(request, args.socket, feedback=feedback, timeout=_PATIENCE)
+
+
+def _succeed(
+    args: argparse.Namespace, request: Request, good: tuple[Status, ...] = _ENROLLED
+) -> Reply:
+    if (reply := _ask(args, request)).status in good:
         return reply
     cause = {
         Status.IS_PASSWORD: "that is the login password, not the PIN",
         Status.STALE: "the sealed password is out of date; run `glancekey login seal`",
     }.get(reply.status, reply.text.decode(errors="replace"))
-    raise client.DaemonError(cause) if reply.status is Status.REFUSED else NoMatch(cause)
+    refused = reply.status in (Status.REFUSED, Status.NOT_ENROLLED)
+    raise client.DaemonError(cause) if refused else NoMatch(cause)
+
+
+def person() -> str:
+    """Who is at the keyboard, also under sudo."""
+    return (not os.geteuid() and os.environ.get("SUDO_USER")) or _own_name()
 
 
 def _own_name() -> str:

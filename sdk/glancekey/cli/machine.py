@@ -1,18 +1,20 @@
 """`glancekey devices` and `glancekey doctor`."""
 
 import argparse
-import os
 import platform
 from importlib import metadata
-from pathlib import Path
 
 from glancekey import __version__
+from glancekey.camera import devices as cameras
+from glancekey.cli import readiness
 from glancekey.cli.common import Result, Runner
+from glancekey.cli.login import person
 from glancekey.cli.models import listing
+from glancekey.daemon import installation
 from glancekey.pipeline import kernels
 from glancekey.runtime import backends
 from glancekey.runtime import devices as profiles
-from glancekey.runtime.models import FACE
+from glancekey.runtime.models import FACE, PUBLISHED
 
 
 def devices(parser: argparse.ArgumentParser) -> Runner:
@@ -25,15 +27,15 @@ def devices(parser: argparse.ArgumentParser) -> Runner:
 
 
 def doctor(parser: argparse.ArgumentParser) -> Runner:
-    """Say what this machine has: SIMD kernels, runtimes, accelerators, models and cameras."""
+    """Say what this machine has: SIMD kernels, runtimes, accelerators, models and cameras.
+
+    The last line says whether it is ready, or gives the next step.
+    """
 
     def run(_: argparse.Namespace) -> Result:
-        sections = [_processor(), _runtimes(), _devices([]), listing(FACE), _cameras()]
+        sections = [_processor(), _runtimes(), _devices([]), listing(FACE), _cameras(), _verdict()]
         data = {key: value for section in sections for key, value in section.data.items()}
-        lines = [section.text for section in sections]
-        if any(model["fault"] for model in data["models"]):
-            lines.append("faces need both models: run `glancekey models pull`")
-        return Result("\n".join(lines), data)
+        return Result("\n".join(section.text for section in sections), data)
 
     return run
 
@@ -80,11 +82,28 @@ def _devices(own: list[str]) -> Result:
 
 
 def _cameras() -> Result:
-    """They are listed and not opened, which would turn them on."""
-    lines, entries = ["cameras"], []
-    for entry in sorted(Path("/sys/class/video4linux").glob("video*")):
-        path, name = f"/dev/{entry.name}", (entry / "name").read_text(errors="replace").strip()
-        allowed = os.access(path, os.R_OK | os.W_OK)
-        lines.append(f"  {path} {name}{'' if allowed else ' (no access; see the `video` group)'}")
-        entries.append({"path": path, "name": name, "allowed": allowed})
+    lines, entries = ["cameras, best first"], []
+    for node in cameras.nodes():
+        lines.append(f"  {node.path} {node.name} ({node.kind})")
+        entries.append(
+            {
+                "path": str(node.path),
+                "name": node.name,
+                "kind": node.kind.name.lower(),
+                "allowed": node.kind is not cameras.Kind.FORBIDDEN,
+            }
+        )
     return Result("\n".join(lines) if entries else "cameras: none", {"cameras": entries})
+
+
+def _verdict() -> Result:
+    """For face login where that is installed, and else for the SDK."""
+    if installation.is_installed():
+        user = person()
+        obstacle, success = readiness.obstacle(user), f"{user} can log in by face"
+    else:
+        lacking = any(PUBLISHED[name].fault() for name in FACE)
+        obstacle = "faces need both models; run `glancekey models pull`" if lacking else None
+        success = "try `glancekey demo`"
+    text = f"not ready: {obstacle}" if obstacle else f"ready: {success}"
+    return Result(text, {"ready": not obstacle, "next_step": obstacle})

@@ -2,6 +2,7 @@
 
 import logging
 import pwd
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,32 +10,33 @@ from typing import TypeVar
 
 from glancekey.basics import text
 from glancekey.bundle import Bundle
-from glancekey.camera import Camera
+from glancekey.camera import FRAME_SECONDS, Camera
 from glancekey.cancel import Cancel
 from glancekey.daemon import protocol
 from glancekey.daemon.passwords import Passwords
 from glancekey.daemon.peer import Peer
 from glancekey.daemon.protocol import Reply, Request, Status, Verb
+from glancekey.daemon.sealed import SealedPasswords
 from glancekey.daemon.throttle import Throttle
 from glancekey.daemon.turns import Turns
 from glancekey.enroller import Enroller
 from glancekey.errors import (
+    BadCapture,
     BadInput,
     Cancelled,
     GlancekeyError,
+    LockedOut,
     NoMatch,
     SecretsRemain,
-    UnknownSecret,
+    UnknownUser,
 )
 from glancekey.keys import Key
 from glancekey.store import Store, lockout
-from glancekey.vault import Vault
 from glancekey.verifier import Verifier
 
 T = TypeVar("T")
 
-SECRET = "login-password"
-_ENROL_SECONDS = 30.0
+_ENROL_SECONDS, _ENROL_LOGINS = 30.0, 10  # an enrolment may take the longer of the two
 _HINT_AFTER = 5  # frames with one fault and no good frame among them
 
 log = logging.getLogger(__name__)
@@ -52,7 +54,7 @@ class Hints:
     """Passes on a fault once it persists, and only once: greeters pause for each message."""
 
     def __init__(self, send: Callable[[str], None]) -> None:
-        self._send = send
+        self.send = send
         self._faults: Counter[str] = Counter()
         self._sent: set[str] = set()
 
@@ -63,7 +65,7 @@ class Hints:
         self._faults[reason] += 1
         if self._faults[reason] >= _HINT_AFTER and reason not in self._sent:
             self._sent.add(reason)
-            self._send(reason)
+            self.send(reason)
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,10 @@ class Service:
         self._store = store
         self._enroller = Enroller(bundle, store, device_secret=settings.device_secret)
         self._verifier = Verifier(bundle, store, device_secret=settings.device_secret)
-        self._vault = Vault(store)
+        self._sealed = SealedPasswords(store)
         self._passwords = passwords
         self._settings = settings
+        self._enrol_seconds = max(_ENROL_SECONDS, _ENROL_LOGINS * settings.timeout)
         self._throttle = Throttle()
         self._turns = Turns()
 
@@ -98,6 +101,9 @@ class Service:
             Verb.LOGIN: self._login,
             Verb.ENROLL: self._enroll,
             Verb.SEAL: self._seal,
+            Verb.CHECK: self._check,
+            Verb.CHANGE_PIN: self._change_pin,
+            Verb.ADD_LOOK: self._add_look,
             Verb.REVOKE: self._revoke,
         }[request.verb]
         cause = ""
@@ -106,8 +112,7 @@ class Service:
             reply = handle(_Call(peer, request, Hints(hint), cancel))
         except GlancekeyError as error:
             cause = f" ({error})"
-            status = Status.NO_MATCH if isinstance(error, NoMatch) else Status.REFUSED
-            reply = Reply(status, protocol.raw(str(error)))
+            reply = _refusal(error, request.verb)
         if request.verb is not Verb.STATUS:
             log.info(
                 "%s %r from uid %d: %s%s", request.verb, request.user, peer.uid, reply.status, cause
@@ -116,80 +121,99 @@ class Service:
 
     def _status(self, call: _Call) -> Reply:
         needs_pin = self._needs_pin(call)
-        with self._store.transaction() as transaction:
-            lockout.check(transaction, call.request.user)
+        try:
+            self._check_lockout(call.request.user)
+        except LockedOut as error:
+            return Reply(Status.LOCKED_OUT, str(error).encode())
         if needs_pin:
             return Reply(Status.NEEDS_PIN, b"enrolled with a PIN")
         return Reply(Status.OK, b"enrolled without a PIN")
 
     def _login(self, call: _Call) -> Reply:
-        user, typed = call.request.user, call.request.pin or ""
-        self._needs_pin(call)
-        # People, and programs that know of one prompt only, give the password for the PIN. That
-        # is checked first when it is likely, and else only once it has failed as a PIN. Checking
-        # first tells a caller who then hangs up that the guess was wrong, so it is free only once.
-        early = bool(typed) and not typed.isdecimal() and self._throttle.can_excuse(user)
-        if early and self._is_password(user, protocol.raw(typed)):
+        if (key := self._key_unless_password(call)) is None:
             return Reply(Status.IS_PASSWORD)
-        try:
-            key = self._verify(call)
-        except Cancelled:
-            if early:
-                self._throttle.excuse(user)
-            raise
-        except GlancekeyError:
-            if typed and not early and self._is_password(user, protocol.raw(typed)):
-                return Reply(Status.IS_PASSWORD)
-            raise
-        if early:
-            self._throttle.refund(user)
-
-        try:
-            password = self._vault.unseal(user, SECRET, key=key)
-        except UnknownSecret:
-            password = b""
+        user = call.request.user
         # Also for a screen locker: changing or locking the password must end face logins.
-        fits = len(password) <= protocol.PASSWORD_BYTES
-        if not (fits and self._passwords.still_accepts(user, password, key)):
+        password = self._sealed.current(
+            user, key, lambda word: self._passwords.still_accepts(user, word, key)
+        )
+        if password is None:
             return Reply(Status.STALE, b"your password has changed; type it to log in")
         return Reply(Status.OK, password if call.peer.is_root else b"")
+
+    def _key_unless_password(self, call: _Call) -> Key | None:
+        """The one prompt takes a PIN or the password. None says that it was the password."""
+        user, has_pin = call.request.user, self._needs_pin(call)
+        typed = protocol.raw(call.request.pin or "")
+        # The likelier one is tried first. If that is the password, a caller who then hangs up has
+        # learnt that the guess was wrong, so after one such login the PIN always comes first.
+        likely_pin = has_pin and typed.isdigit()
+        early = bool(typed) and not likely_pin and self._throttle.can_excuse(user)
+        if early and self._is_password(user, typed, or_pin=True):
+            return None
+        try:
+            key = self._verify(call, call.request.pin if has_pin else None)
+        except Cancelled:
+            if early:
+                self._throttle.excuse(user, typed)
+            raise
+        except GlancekeyError:
+            if typed and not early and self._is_password(user, typed, or_pin=True):
+                return None
+            raise
+        if has_pin:
+            self._throttle.refund(user, typed)
+        return key
+
+    def _check(self, call: _Call) -> Reply:
+        self._needs_pin(call)
+        right = self._is_password(call.request.user, call.request.password, or_pin=True)
+        return Reply(Status.IS_PASSWORD if right else Status.NO_MATCH)
 
     def _enroll(self, call: _Call) -> Reply:
         user, pin = call.request.user, call.request.pin
         _require_local(call.peer)
-        self._require_pin(pin is not None)
+        self._allow_new_pin(pin)
         self._require_password(call.request)
-        key = self._with_camera(
-            call,
-            lambda camera: self._enroller.enroll(
-                user,
-                camera,
-                pin=pin,
-                timeout=_ENROL_SECONDS,
-                feedback=call.hints,
-                cancel=call.cancel,
-            ),
-        )
-        self._vault.seal(user, SECRET, call.request.password, key=key)
+        key = self._watch(call, self._enroller.enroll, pin=pin, timeout=self._enrol_seconds)
+        self._sealed.seal(user, call.request.password, key)
         return Reply(Status.OK, b"enrolled, and the password is sealed")
 
     def _seal(self, call: _Call) -> Reply:
-        self._needs_pin(call)
-        self._require_password(call.request)
-        key = self._verify(call)
-        self._vault.seal(call.request.user, SECRET, call.request.password, key=key, replace=True)
+        self._sealed.seal(call.request.user, call.request.password, self._as_owner(call))
         return Reply(Status.OK, b"the password is sealed")
+
+    def _change_pin(self, call: _Call) -> Reply:
+        user, pin = call.request.user, call.request.new_pin
+        self._allow_new_pin(pin)
+        key, looks = self._as_owner(call), self._store.enrolment(user).looks
+        change = self._enroller.change_pin
+        self._watch(call, change, key=key, pin=pin, drop_looks=True, timeout=self._enrol_seconds)
+        dropped = b"; it replaces every look, so add the others again" if looks > 1 else b""
+        return Reply(Status.OK, b"the PIN is changed" + dropped)
+
+    def _add_look(self, call: _Call) -> Reply:
+        key = self._as_owner(call)
+        call.hints.send(protocol.CHANGE_LOOK)
+        end = time.monotonic() + protocol.CHANGE_LOOK_SECONDS
+        while time.monotonic() < end:
+            call.cancel.check()
+            time.sleep(0.05)
+        add = self._enroller.add_look
+        self._watch(call, add, key=key, pin=call.request.pin, timeout=self._enrol_seconds)
+        return Reply(Status.OK, b"the look is added")
 
     def _revoke(self, call: _Call) -> Reply:
         user = call.request.user
         if not call.peer.is_root:
             self._require_password(call.request)
-        if set(self._vault.names(user)) - {SECRET}:
+        if self._sealed.others(user):
             raise SecretsRemain(
                 "other secrets are sealed under this enrolment; "
                 "root can discard them with `glancekey revoke`"
             )
         self._enroller.revoke(user, discard_secrets=True)
+        self._sealed.remove_letterbox(user)
         return Reply(Status.OK, b"revoked")
 
     def _needs_pin(self, call: _Call) -> bool:
@@ -203,39 +227,61 @@ class Service:
         self._passwords.require_stack()
         return has_pin
 
+    def _check_lockout(self, user: str) -> None:
+        with self._store.transaction() as transaction:
+            lockout.check(transaction, user)
+
     def _require_pin(self, has_pin: bool) -> None:
         if not (has_pin or self._settings.allow_no_pin):
             raise BadInput("the administrator has not allowed logins without a PIN")
+
+    def _allow_new_pin(self, pin: str | None) -> None:
+        self._require_pin(pin is not None)
+        if pin is not None:
+            text.new_pin(pin)
 
     def _require_password(self, request: Request) -> None:
         if not self._is_password(request.user, request.password):
             raise NoMatch("wrong password")
 
-    def _is_password(self, user: str, guess: bytes) -> bool:
-        self._throttle.charge(user)
+    def _is_password(self, user: str, guess: bytes, *, or_pin: bool = False) -> bool:
+        self._throttle.charge(user, guess if or_pin else None)
         if right := self._passwords.accepts(user, guess):
             self._throttle.forgive(user)
+            self._sealed.post(user, guess)
         return right
 
-    def _verify(self, call: _Call) -> Key:
-        return self._with_camera(
-            call,
-            lambda camera: self._verifier.verify(
-                call.request.user,
-                camera,
-                pin=call.request.pin,
-                timeout=self._settings.timeout,
-                feedback=call.hints,
-                cancel=call.cancel,
-            ),
-        )
+    def _as_owner(self, call: _Call) -> Key:
+        """The key, for a change that takes the password, the PIN and the face."""
+        self._needs_pin(call)
+        self._require_password(call.request)
+        return self._verify(call, call.request.pin)
 
-    def _with_camera(self, call: _Call, use: Callable[[Camera], T]) -> T:
+    def _verify(self, call: _Call, pin: str | None) -> Key:
+        self._check_lockout(call.request.user)  # before the camera's light goes on
+        return self._watch(call, self._verifier.verify, pin=pin, timeout=self._settings.timeout)
+
+    def _watch(self, call: _Call, method: Callable[..., T], **options: object) -> T:
+        """Give a method of the Enroller or the Verifier its turn at the camera."""
+
         def job() -> T:
-            with Camera(self._settings.camera, cancel=call.cancel) as camera:
-                return use(camera)
+            with Camera(self._settings.camera, timeout=patience, cancel=call.cancel) as camera:
+                user = call.request.user
+                return method(user, camera, feedback=call.hints, cancel=call.cancel, **options)
 
+        patience = max(self._settings.timeout, FRAME_SECONDS)
         return self._turns.run(job, call.cancel, urgent=call.peer.is_root)
+
+
+def _refusal(error: GlancekeyError, verb: Verb) -> Reply:
+    status, words = Status.REFUSED, str(error)
+    if isinstance(error, UnknownUser):
+        status = Status.NOT_ENROLLED
+    elif isinstance(error, NoMatch):
+        status = Status.NO_MATCH
+    elif verb is Verb.LOGIN and type(error) is BadCapture:
+        words = error.reason  # a greeter has room for a few words; the log gets them all
+    return Reply(status, protocol.raw(words))
 
 
 def _may_act_for(peer: Peer, user: str) -> bool:

@@ -1,8 +1,10 @@
 """Slowing down password guesses, which the system's own counters do not see."""
 
+import os
 import threading
 import time
 
+from glancekey.basics.files import sha256
 from glancekey.errors import LockedOut
 
 FREE_GUESSES = 5
@@ -18,35 +20,40 @@ class Throttle:
     """
 
     def __init__(self) -> None:
-        self._guesses: dict[str, list[float]] = {}
+        self._guesses: dict[str, dict[bytes, float]] = {}  # when each was made, by its tag
         self._excused: set[str] = set()
+        self._salt = os.urandom(32)
         self._lock = threading.RLock()
 
     def check(self, user: str) -> None:
         with self._lock:
-            guesses = self._recent(user)
-            if (excess := len(guesses) - FREE_GUESSES) >= 0:
-                end = guesses[-1] + min(_FIRST_WAIT << excess, _LONGEST_WAIT)
+            times = self._recent(user).values()
+            if (excess := len(times) - FREE_GUESSES) >= 0:
+                end = max(times) + min(_FIRST_WAIT << excess, _LONGEST_WAIT)
                 if (wait := end - time.monotonic()) > 0:
                     raise LockedOut(wait)
 
-    def charge(self, user: str) -> None:
-        """Count a guess before it is tried, so that parallel guesses gain nothing."""
+    def charge(self, user: str, pin: bytes | None = None) -> None:
+        """Count a guess before it is tried, so that parallel guesses gain nothing.
+
+        One typed as a `pin` counts once, however many times the camera misses its owner.
+        """
         with self._lock:
             self.check(user)
-            self._guesses[user] = [*self._recent(user), time.monotonic()]
+            tag = os.urandom(32) if pin is None else sha256(self._salt, pin)
+            self._recent(user).setdefault(tag, time.monotonic())
 
-    def refund(self, user: str) -> None:
-        """Take back the latest guess, which turned out to be the user's PIN."""
+    def refund(self, user: str, pin: bytes) -> None:
+        """Take back a guess that turned out to be the user's PIN."""
         with self._lock:
-            self._guesses[user] = self._recent(user)[:-1]
+            self._recent(user).pop(sha256(self._salt, pin), None)
 
-    def excuse(self, user: str) -> None:
+    def excuse(self, user: str, pin: bytes) -> None:
         """Take back a guess whose login was cancelled: once, until the next right password."""
         with self._lock:
-            if user not in self._excused:
+            if self.can_excuse(user):
                 self._excused.add(user)
-                self.refund(user)
+                self.refund(user, pin)
 
     def can_excuse(self, user: str) -> bool:
         with self._lock:
@@ -57,5 +64,7 @@ class Throttle:
             self._guesses.pop(user, None)
             self._excused.discard(user)
 
-    def _recent(self, user: str) -> list[float]:
-        return [then for then in self._guesses.get(user, []) if then > time.monotonic() - _MEMORY]
+    def _recent(self, user: str) -> dict[bytes, float]:
+        start, guesses = time.monotonic() - _MEMORY, self._guesses.get(user, {})
+        self._guesses[user] = {tag: then for tag, then in guesses.items() if then > start}
+        return self._guesses[user]
