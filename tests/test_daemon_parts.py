@@ -103,6 +103,16 @@ def test_hints_ignore_an_alternating_emitter_and_do_not_repeat():
     assert sent == ["no face"]
 
 
+@pytest.mark.parametrize("prompts", [True, False])
+def test_prompts_are_passed_on_as_they_change_or_not_at_all(prompts):
+    sent, steps = [], ["look ahead", "turn left", "look ahead"]
+    hints = Hints(sent.append, prompts=prompts)
+    for step in steps:
+        for state in [step, "too dark"] * 9:
+            hints(state)
+    assert sent == steps * prompts
+
+
 def test_an_urgent_turn_cancels_an_ordinary_one():
     turns, cancel, started = Turns(), Cancel(), threading.Event()
 

@@ -3,15 +3,15 @@
 import argparse
 import os
 import pwd
-import sys
 from pathlib import Path
 
 from glancekey.basics import text
-from glancekey.cli import common
+from glancekey.cli import common, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.daemon import client, installation, protocol
 from glancekey.daemon.protocol import Reply, Request, Status, Verb
 from glancekey.errors import BadInput, NoMatch
+from glancekey.pipeline.frames import PROMPTS
 
 _VERBS = {
     "enroll": Verb.ENROLL,
@@ -107,12 +107,12 @@ def _setup(args: argparse.Namespace) -> Result:
         login_machine.prepare(args.camera, args.source)
     if _ask(args, Request(Verb.STATUS, user)).status is Status.NOT_ENROLLED:
         enrolment = _request(args, Verb.ENROLL, user)
-        print("Enrolling: look at the camera, and turn your head a little.", file=sys.stderr)
+        terminal.note("Enrolling: look at the camera, and turn your head as it asks.")
         _succeed(args, enrolment)
         test = Request(Verb.LOGIN, user, enrolment.pin)
     else:
         test = _request(args, Verb.LOGIN, user)
-    print(f"{user} is enrolled. Testing: look at the camera.", file=sys.stderr)
+    terminal.note(f"{user} is enrolled. Testing: look at the camera.")
     _succeed(args, test)
     on = bool(installation.stacks())
     step = "face login is on" if on else "turn it on with `sudo glancekey login enable`"
@@ -164,7 +164,9 @@ def _ask(args: argparse.Namespace, request: Request) -> Reply:
     def feedback(hint: str) -> None:
         if hint == protocol.CHANGE_LOOK:
             seconds = protocol.CHANGE_LOOK_SECONDS
-            print(f"Recognised. Change your look now; you have {seconds} s.", file=sys.stderr)
+            terminal.note(f"Recognised. Change your look now; you have {seconds} s.")
+        elif hint in PROMPTS:
+            terminal.note(hint)
         else:
             show_fault(hint)
 

@@ -1,12 +1,12 @@
 """Root's part of `glancekey login setup`: the models, a camera and the daemon."""
 
 import os
-import sys
 import time
 from pathlib import Path
 
 from glancekey.bundle import Bundle
 from glancekey.camera import Camera, devices
+from glancekey.cli import terminal
 from glancekey.daemon import installation
 from glancekey.errors import BadCapture, CameraError
 from glancekey.runtime import download, folders
@@ -27,12 +27,8 @@ def prepare(camera: str | None, models: Path | None) -> None:
     # An enrolment belongs to its camera, so one that is in use is never changed unasked.
     elif not installation.camera() and not _has_enrolments():
         installation.set_camera(_choose(devices.sources(), bundle))
-    say(f"camera: {installation.camera() or installation.DEFAULT_CAMERA}")
+    terminal.note(f"camera: {installation.camera() or installation.DEFAULT_CAMERA}")
     installation.start()
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr)
 
 
 def _pull_models(source: Path | None) -> None:
@@ -42,7 +38,7 @@ def _pull_models(source: Path | None) -> None:
     os.environ["GLANCEKEY_MODELS"] = str(folder)
     for name in FACE:
         download.pull(PUBLISHED[name], source)
-    say(f"models: {folder}")
+    terminal.note(f"models: {folder}")
 
 
 def _has_enrolments() -> bool:
@@ -55,13 +51,13 @@ def _choose(sources: list[str], bundle_name: str) -> str:
     if not sources:
         raise CameraError("no camera", "found no camera; plug one in, or name one with --camera")
     bundle = Bundle.load(bundle_name, device="auto")
-    say("Look at the camera.")
+    terminal.note("Look at the camera.")
     for source in sources:
         try:
             _see_someone(source, bundle)
             return source
         except BadCapture as fault:
-            say(f"passing over {source}: {fault}")
+            terminal.note(f"passing over {source}: {fault}")
     raise CameraError("no camera", "no camera showed you; sit before one in good light, and retry")
 
 

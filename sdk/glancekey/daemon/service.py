@@ -31,6 +31,7 @@ from glancekey.errors import (
     UnknownUser,
 )
 from glancekey.keys import Key
+from glancekey.pipeline.frames import PROMPTS
 from glancekey.store import Store, lockout
 from glancekey.verifier import Verifier
 
@@ -51,16 +52,24 @@ class Settings:
 
 
 class Hints:
-    """Passes on a fault once it persists, and only once: greeters pause for each message."""
+    """Passes on a fault once it persists, and only once: greeters pause for each message.
 
-    def __init__(self, send: Callable[[str], None]) -> None:
+    With `prompts`, it also passes on each new request to turn the head.
+    """
+
+    def __init__(self, send: Callable[[str], None], *, prompts: bool = False) -> None:
         self.send = send
+        self._prompts, self._prompt = prompts, ""
         self._faults: Counter[str] = Counter()
         self._sent: set[str] = set()
 
     def __call__(self, reason: str) -> None:
-        if reason == "ok":
+        reason = str(reason)  # and not the image that comes with it
+        if reason == "ok" or reason in PROMPTS:
             self._faults.clear()
+            if self._prompts and reason not in ("ok", self._prompt):
+                self._prompt = reason
+                self.send(reason)
             return
         self._faults[reason] += 1
         if self._faults[reason] >= _HINT_AFTER and reason not in self._sent:
@@ -109,7 +118,9 @@ class Service:
         cause = ""
         try:
             cancel.check()
-            reply = handle(_Call(peer, request, Hints(hint), cancel))
+            # A login is over before anyone could follow a prompt.
+            hints = Hints(hint, prompts=request.verb is not Verb.LOGIN)
+            reply = handle(_Call(peer, request, hints, cancel))
         except GlancekeyError as error:
             cause = f" ({error})"
             reply = _refusal(error, request.verb)
