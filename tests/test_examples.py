@@ -1,12 +1,14 @@
 """The programs in examples/, run as their users would run them."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import heads
 from glancekey import Enroller
 from login_rig import LIBRARIES, PIN, ROOT, TOOLS, sitting
 from videos import frames_of, write_video
@@ -88,3 +90,33 @@ def test_the_disk_unlock(videos, enrolled, tmp_path):
     assert added.returncode == 0, added.stderr
     assert script("check", "later").returncode == 0
     assert script("check", "stranger").returncode != 0
+
+
+DRIVER = """
+import sys, time
+from unittest import mock
+import window
+
+app, said = window.Window("ada", *sys.argv[1:]), []
+with mock.patch("secrets.choice", return_value=1):  # the video turns left first
+    for pin in "206714", "206714", "558103":
+        app.pin.insert(0, pin)
+        app.button.invoke()
+        while app.button.instate(["disabled"]):
+            app.update()
+            said.append((app.message["text"], len(app.preview.find_all())))
+            time.sleep(0.002)
+print(*dict.fromkeys(said), sep="\\n")
+"""
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs Debian's xvfb and xauth")
+def test_the_window_enrols_and_logs_in(shared, tmp_path):
+    poses = heads.series(shared / "data/face-pose/calibration/p01", 1)
+    pans = [0, 0, -15, -30, -15, 0, 15, 30, 15, 0]
+    video = write_video(tmp_path / "head.avi", [poses[pan] for pan in pans])
+    done = run(
+        "xvfb-run", "-a", sys.executable, "-c", DRIVER, tmp_path / "store", video, cwd=EXAMPLES
+    )
+    for shown in "Turn left', 2", "Write down your recovery code", "Welcome, ada", "no match":
+        assert shown in done.stdout, done.stderr
