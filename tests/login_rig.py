@@ -13,7 +13,7 @@ import sysconfig
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -208,10 +208,12 @@ class Rig:
             self.daemon = subprocess.Popen(
                 command, env=environment, stdin=handed, stdout=log, stderr=log
             )
-        while not self.socket.exists():
-            assert self.daemon.poll() is None, self.log.read_text()
+        while self.daemon.poll() is None:
+            with suppress(client.DaemonError):  # its socket appears a moment before it listens
+                self.ask(Verb.STATUS, "root")
+                return
             time.sleep(0.05)
-        self.ask(Verb.STATUS, "root")
+        raise AssertionError(self.log.read_text())
 
     def stop(self) -> None:
         if self.daemon:

@@ -241,7 +241,7 @@ def hang_up(rig, user, typed):
 def test_a_face_login_neither_clears_nor_adds_guesses(shared, pin):
     with Rig() as rig:
         rig.set_password("ada", PASSWORD)
-        rig.start("--allow-no-pin", "--timeout", "60")
+        rig.start("--allow-no-pin", "--no-head-turn", "--timeout", "60")
         rig.enrol("ada", sitting(shared), pin=pin)
         for _ in range(FREE_GUESSES - 1):
             rig.ask(Verb.SEAL, "ada", pin, "guess")
@@ -367,7 +367,7 @@ def test_no_secret_reaches_the_log_or_the_store(rig):
 def test_face_alone_needs_the_administrator_and_a_stopped_daemon_falls_through(shared):
     with Rig() as rig:
         rig.set_password("ada", PASSWORD)
-        rig.start("--allow-no-pin", "--timeout", "60")
+        rig.start("--allow-no-pin", "--no-head-turn", "--timeout", "60")
         rig.enrol("ada", sitting(shared), pin=None)
         login = rig.login("ada", "")
         assert login.token == PASSWORD and not login.asked_pin
@@ -378,3 +378,21 @@ def test_face_alone_needs_the_administrator_and_a_stopped_daemon_falls_through(s
         assert rig.login("ada", PASSWORD).fell_through
         assert b"without a PIN" in rig.ask(Verb.LOGIN, "ada").text
         assert not Store(rig.store).enrolment("ada").has_pin
+
+
+@pytest.mark.parametrize(("pin", "options"), [(None, ["--allow-no-pin"]), (PIN, ["--head-turn"])])
+def test_head_turns_reach_the_greeter_and_a_photo_does_not_log_in(shared, pin, options):
+    folder = shared / "data/face-pose/calibration/p01"
+    sweep = [folder / f"series1_tilt+0_pan{pan:+}.jpg" for pan in (0, -15, -30, -15, 0, 15, 30)]
+    with Rig() as rig:
+        rig.set_password("ada", PASSWORD)
+        rig.start(*options, "--timeout", "60")
+        rig.enrol("ada", [*sweep[2:], sweep[0]], pin=pin)
+        still = rig.login("ada", pin or "", "not the password")
+        assert not still.accepted and "Face login: turn " in still.output
+        # A video cannot follow prompts. This one turns both ways, and too little at first to be
+        # refused for turning the wrong one.
+        rig.show([sweep[n] for n in (0, 1, 0, 5, 0, 1, 2, 1, 0, 5, 6)])
+        login = rig.login("ada", pin or "")
+        assert login.token == PASSWORD
+        assert "turn left" in login.output and "turn right" in login.output

@@ -21,7 +21,7 @@ SDDM, SWAYLOCK = 9, 1
 def running(shared):
     with Rig() as rig:
         (rig.folder / "tally").mkdir()
-        rig.start("--allow-no-pin", "--timeout", "60")
+        rig.start("--allow-no-pin", "--no-head-turn", "--timeout", "60")
         yield rig
 
 
@@ -86,7 +86,7 @@ def test_password_guesses_in_the_one_field_soon_reach_faillock(rig):
     for number in range(6):
         assert not call(rig, *[f"guess {number}"] * SDDM)[0]
     assert strikes(rig) == 1
-    rig.start("--allow-no-pin", "--timeout", "60")  # which ends the wait
+    rig.start("--allow-no-pin", "--no-head-turn", "--timeout", "60")  # which ends the wait
 
 
 def test_a_stack_that_does_not_stop_still_never_gets_the_pin(rig):
@@ -100,7 +100,7 @@ def test_a_changed_password_is_resealed_with_no_face_and_outlasts_a_restart(rig,
     rig.set_password("ada", "new")
     rig.video.unlink()
     assert call(rig, *typed)[0]
-    rig.start("--allow-no-pin", "--timeout", "60")
+    rig.start("--allow-no-pin", "--no-head-turn", "--timeout", "60")
     rig.show(sitting(shared)[5:])
     assert rig.login("ada", PIN).token == "new"
 

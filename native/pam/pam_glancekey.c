@@ -72,8 +72,10 @@ static bool is_remote(pam_handle_t *pam) {
 
 static void show(void *context, const char *text) {
     const struct attempt *attempt = context;
+    /* Nobody could pass a request to turn the head that was kept silent. */
+    bool request = !strncmp(text, "turn ", 5) || !strcmp(text, "look ahead");
     /* SDDM takes any message for the start of a password change, and then answers no prompt. */
-    if (!attempt->silent && strcmp(item(attempt->pam, PAM_SERVICE), "sddm"))
+    if ((request || !attempt->silent) && strcmp(item(attempt->pam, PAM_SERVICE), "sddm"))
         pam_info(attempt->pam, "Face login: %s", text);
 }
 

@@ -53,7 +53,12 @@ def daemon(parser: argparse.ArgumentParser) -> Runner:
     parser.add_argument(
         "--allow-no-pin",
         action="store_true",
-        help="let users enrol and log in by face alone; a photo may then be enough",
+        help="let users enrol and log in by face alone",
+    )
+    parser.add_argument(
+        "--head-turn",
+        action=argparse.BooleanOptionalAction,
+        help="ask for a turn of the head at each login (default: only where there is no PIN)",
     )
     return _serve
 
@@ -73,7 +78,11 @@ def _serve(args: argparse.Namespace) -> Result:
     bundle = common.load_bundle(args)
     _warm(bundle)
     settings = Settings(
-        args.camera, args.timeout, args.allow_no_pin, common.read_device_secret(args)
+        args.camera,
+        args.timeout,
+        args.allow_no_pin,
+        common.read_device_secret(args),
+        args.head_turn,
     )
     server = Server(Service(bundle, store, passwords, settings).answer)
     logging.basicConfig(format="%(message)s")

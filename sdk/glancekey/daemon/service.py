@@ -5,7 +5,7 @@ import pwd
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from glancekey.basics import text
@@ -31,6 +31,7 @@ from glancekey.errors import (
     UnknownUser,
 )
 from glancekey.keys import Key
+from glancekey.liveness import HeadTurn
 from glancekey.pipeline.frames import PROMPTS
 from glancekey.store import Store, lockout
 from glancekey.verifier import Verifier
@@ -38,6 +39,7 @@ from glancekey.verifier import Verifier
 T = TypeVar("T")
 
 _ENROL_SECONDS, _ENROL_LOGINS = 30.0, 10  # an enrolment may take the longer of the two
+_TURN_LOGINS = 2  # a login with head turns may take as long as so many without
 _HINT_AFTER = 5  # frames with one fault and no good frame among them
 
 log = logging.getLogger(__name__)
@@ -49,6 +51,7 @@ class Settings:
     timeout: float
     allow_no_pin: bool
     device_secret: bytes | None = field(default=None, repr=False)
+    head_turn: bool | None = None  # None asks for it only where there is no PIN
 
 
 class Hints:
@@ -92,6 +95,9 @@ class Service:
         self._store = store
         self._enroller = Enroller(bundle, store, device_secret=settings.device_secret)
         self._verifier = Verifier(bundle, store, device_secret=settings.device_secret)
+        self._head_verifier = Verifier(
+            bundle, store, device_secret=settings.device_secret, liveness=HeadTurn()
+        )
         self._sealed = SealedPasswords(store)
         self._passwords = passwords
         self._settings = settings
@@ -118,7 +124,7 @@ class Service:
         cause = ""
         try:
             cancel.check()
-            # A login is over before anyone could follow a prompt.
+            # A login without head turns is over before anyone could follow a prompt.
             hints = Hints(hint, prompts=request.verb is not Verb.LOGIN)
             reply = handle(_Call(peer, request, hints, cancel))
         except GlancekeyError as error:
@@ -270,7 +276,12 @@ class Service:
 
     def _verify(self, call: _Call, pin: str | None) -> Key:
         self._check_lockout(call.request.user)  # before the camera's light goes on
-        return self._watch(call, self._verifier.verify, pin=pin, timeout=self._settings.timeout)
+        timeout, head_turn = self._settings.timeout, self._settings.head_turn
+        if not (pin is None if head_turn is None else head_turn):
+            return self._watch(call, self._verifier.verify, pin=pin, timeout=timeout)
+        prompted = replace(call, hints=Hints(call.hints.send, prompts=True))
+        verify = self._head_verifier.verify
+        return self._watch(prompted, verify, pin=pin, timeout=_TURN_LOGINS * timeout)
 
     def _watch(self, call: _Call, method: Callable[..., T], **options: object) -> T:
         """Give a method of the Enroller or the Verifier its turn at the camera."""
