@@ -5,7 +5,7 @@ export PYTHON := $(abspath $(VENV))/bin/python
 PIP := $(PYTHON) -m pip install --quiet
 SOURCES := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 
-.PHONY: demo test tools lint test-board test-accelerators bench bench-users faults fuzz pam wheel clean
+.PHONY: demo test tools lint test-board test-accelerators bench bench-users bench-guards faults fuzz pam wheel clean
 
 demo: $(VENV)/base
 	$(PYTHON) -m glancekey demo
@@ -14,8 +14,9 @@ test: lint tools
 	@.ci/test
 
 # Where they cannot be had, the tests that need them are skipped and named.
-tools:
+tools: $(VENV)/dev
 	-.ci/tools
+	-.ci/guard-tools
 
 lint: $(VENV)/dev
 	$(PYTHON) -m ruff check .
@@ -33,6 +34,10 @@ bench: $(VENV)/dev
 
 bench-users: $(VENV)/base
 	$(PYTHON) bench/many_users.py
+
+bench-guards: tools
+	PYTHONPATH=tests $(PYTHON) bench/guard_speed.py login load room
+	PYTHONPATH=tests $(PYTHON) bench/faults.py guarded
 
 faults: $(VENV)/dev
 	PYTHONPATH=tests $(PYTHON) bench/faults.py kills calls disks records files
@@ -57,5 +62,5 @@ $(VENV)/base: $(SOURCES) | $(PYTHON)
 	touch $@
 
 $(VENV)/dev: $(SOURCES) | $(PYTHON)
-	$(PIP) --editable ".[dev,train,openvino,litert,webgpu,qnn,ethos-u]" torch==2.13.0
+	$(PIP) --editable ".[dev,guard-server,train,openvino,litert,webgpu,qnn,ethos-u]" torch==2.13.0
 	touch $@ $(VENV)/base
