@@ -11,10 +11,21 @@ from tempfile import TemporaryDirectory
 
 import crashes
 import damage
+import guards
 
 
 def kills(folder: Path, count: int) -> Counter:
     return crashes.random_kills(crashes.World(folder), count or 1000)
+
+
+def guarded(folder: Path, count: int) -> Counter:
+    outcomes = Counter()
+    with guards.SoftwareTpm(folder / "tpm") as tpm, guards.GuardServer(folder / "server") as server:
+        for name, rigs in ("tpm", (tpm, server)), ("server", (server, tpm)):
+            world = crashes.GuardedWorld(folder, *rigs)
+            for (_, state), runs in crashes.random_kills(world, count or 300).items():
+                outcomes[name, state] += runs
+    return outcomes
 
 
 def calls(folder: Path, _: int) -> Counter:
@@ -39,7 +50,7 @@ def files(folder: Path, count: int) -> Counter:
 
 
 def main() -> None:
-    runs = {run.__name__: run for run in (kills, calls, disks, records, files)}
+    runs = {run.__name__: run for run in (kills, guarded, calls, disks, records, files)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", choices=runs)
     parser.add_argument("--count", type=int, default=0, help="in place of each run's own")

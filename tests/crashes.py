@@ -18,13 +18,21 @@ import time
 import traceback
 from collections import Counter
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
 from tqdm import tqdm
 
 import stand_in
-from glancekey import ModelError, NoMatch, StoreError
+from glancekey import (
+    GuardForgot,
+    GuardUnavailable,
+    ModelError,
+    NoMatch,
+    RevocationPending,
+    StoreError,
+)
 from glancekey.basics.files import sha256
 from glancekey.runtime import download
 from glancekey.runtime.models import Published
@@ -45,6 +53,8 @@ tqdm.monitor_interval = 0
 class World:
     """Ada has three secrets and a recovery code, Bob looks on, and the model file is outdated."""
 
+    operations = OPERATIONS
+
     def __init__(self, folder, work=None):
         self.bundle = stand_in.Bundle(lockers=2000)  # so that a record spans pages
         self.original, self.work = folder / "original", work or folder / "work"
@@ -57,10 +67,13 @@ class World:
             site.vault.seal(user, f"secret {size}", os.urandom(size), key=self.keys[user])
         self.code = site.enroller.new_recovery_code("ada", self.keys["ada"])
         (self.original / _PUBLISHED.file).write_bytes(b"outdated")
+        self.rehearse()
+
+    def rehearse(self):
         self.reset()
         self.before = self.observe()
         self.after, self.seconds = {}, {}
-        for operation in OPERATIONS:
+        for operation in self.operations:
             self.reset()
             started = time.monotonic()
             self.perform(operation)
@@ -108,6 +121,7 @@ class World:
             ((pin, key),) = keys.items()
             assert not entry.has_recovery_code or site.verifier.recover(user, self.code) == key
             secrets = [site.vault.unseal(user, name, key=key) for name in entry.secrets]
+            entry = replace(entry, enrolled_at=None)  # it differs from run to run
             seen[site.folder.name, user] = entry, pin, key == self.keys.get(user), secrets
         with closing(sqlite3.connect(site.database)) as db:
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
@@ -124,7 +138,7 @@ class World:
                 os.read(wait, 1)
                 self.perform(operation)
                 status = _DONE
-            except (StoreError, ModelError):
+            except (StoreError, ModelError, RevocationPending):
                 status = _REFUSED
             except BaseException:
                 traceback.print_exc()
@@ -155,10 +169,65 @@ class World:
         return any(self.work.glob("*/*-journal")) or any(self.work.glob(".model*"))
 
 
+class GuardedWorld(World):
+    """Ada has `rig` for a guard and Bob has none. `other` is a guard to move to.
+
+    What is observed includes how many latches each guard holds after one more login, and whether
+    a copy from before the operation still opens.
+    """
+
+    operations = ("enrol", "rotate", "change_pin", "revoke", "add guard", "move", "remove guard")
+
+    def __init__(self, folder, rig, other):
+        self.bundle, self.rigs = stand_in.Bundle(lockers=2000), (rig, other)
+        self.guards = rig.guard(), other.guard()
+        self.source, self.work = folder, folder / "work"
+        self.rehearse()
+
+    def reset(self):
+        shutil.rmtree(self.work, ignore_errors=True)
+        for rig in self.rigs:
+            rig.wipe()
+        site = Site(self.work / "store", self.bundle, guard=self.guards[0])
+        self.keys = {"ada": site.enrol("ada"), "bob": Site(site.folder, self.bundle).enrol("bob")}
+        for user, key in self.keys.items():
+            site.vault.seal(user, "disk", _MODEL[:5000], key=key)
+        self.code = site.enroller.new_recovery_code("ada", self.keys["ada"])
+        self.copy = site.copy(self.work / "copy", site.guard)
+
+    def perform(self, operation):
+        site, key = Site(self.work / "store", self.bundle, guard=self.guards[0]), self.keys["ada"]
+        {
+            "enrol": lambda: site.enrol("cy"),
+            "rotate": lambda: site.rotate("ada", key, NEW_PIN),
+            "change_pin": lambda: site.change_pin("ada", key, NEW_PIN),
+            "revoke": lambda: site.enroller.revoke("ada", discard_secrets=True),
+            "add guard": lambda: site.change_guard("bob", self.keys["bob"], site.guard),
+            "move": lambda: site.change_guard("ada", key, self.guards[1]),
+            "remove guard": lambda: site.change_guard("ada", key, None),
+        }[operation]()
+
+    def observe(self):
+        sites = [Site(self.work / "store", self.bundle, guard=guard) for guard in self.guards]
+        for site in sites:
+            with suppress(GuardUnavailable):
+                site.verify("bob")
+        seen = {"latches": [rig.latches() for rig in self.rigs], "copy": False}
+        with suppress(GuardForgot):
+            seen["copy"] = self.copy.verify("ada") == self.keys["ada"]
+        moved = any(entry.guard == self.guards[1].kind.name.lower() for entry in site.store.users())
+        return seen | self._observe(sites[moved])
+
+    def was_writing(self):
+        """Whether the kill fell between the guard and the store."""
+        with Site(self.work / "store", self.bundle).store.transaction() as transaction:
+            return any(transaction.latches.listed(state) for state in ("making", "ended"))
+
+
 def random_kills(world, count, seed=0):
     """Counts only the kills that land before their operation has ended."""
     draw, outcomes = random.Random(seed), Counter()
-    for operation in itertools.islice(itertools.cycle(OPERATIONS), count):
+    for operation in itertools.islice(itertools.cycle(world.operations), count):
         status = _DONE
         while status == _DONE:
             world.reset()

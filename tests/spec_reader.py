@@ -121,13 +121,18 @@ def message(s, i, locker_symbols):
 
 def read_head(data, user):
     at, h = Bytes(data), SimpleNamespace()
-    need(at.take("4sH") == (b"GKRC", 1) and at.text() == utf8(user))
+    magic, version = at.take("4sH")
+    need(magic == b"GKRC" and version in (1, 2) and at.text() == utf8(user))
     h.enrolment, h.scheme, h.instance, flags = at.take("32s32sIB")
     need(flags < 4)
     h.stretch = at.take("16sIBB") if flags & 1 else None
     if h.stretch:
         _, kib, passes, lanes = h.stretch
         need(8 * lanes <= kib <= 262144 and 1 <= passes <= 8 and 1 <= lanes <= 4)
+    if version == 2:
+        h.kind, h.guard, h.latch = at.take("B32s32s")
+        need(h.kind in (1, 2))
+        (h.public_key,) = at.take("32s" if h.kind == 2 else "0s")
     h.binding = data[: at.tell()]
     h.lockers, h.looks, has_recovery, h.digest = at.take("IBB32s")
     need(1 <= h.lockers <= 2**20 and 1 <= h.looks <= 4 and has_recovery < 2)
@@ -144,15 +149,58 @@ def confirmed(h, secret):
     return secret, h.enrolment
 
 
-def open_record(data, user, s, vector, pin=None, device_secret=b""):
-    h, stretched = read_head(data, user), b""
-    need(len(h.rest) == h.looks * (64 + 18 * h.lockers) and sha256(h.rest).digest() == h.digest)
-    need((h.scheme, h.lockers) == (s.id, s.lockers))
+def pin_part(h, pin):
+    stretched = b""
     if h.stretch and pin:
         salt, kib, passes, lanes = h.stretch
         argon2 = Argon2id(salt=salt, length=32, iterations=passes, lanes=lanes, memory_cost=kib)
         stretched = argon2.derive(utf8(pin))
-    material, at = bytes([len(stretched)]) + stretched + device_secret, Bytes(h.rest)
+    return bytes([len(stretched)]) + stretched
+
+
+def question(h, pin):
+    return kdf(pin_part(h, pin), h.enrolment, "guard question")
+
+
+def login_seed(key, h):
+    return kdf(*key, "guard login", h.latch)
+
+
+def login_message(h, serial):
+    return text("glancekey guard login") + h.guard + h.latch + struct.pack("<Q", serial)
+
+
+def tpm_names(h):
+    """Of the PIN index and of the answer's, once they are written."""
+
+    def name(number, attributes, policy, size):
+        area = struct.pack(">IHIH32sH", number, 0x000B, attributes, 32, policy, size)
+        return b"\x00\x0b" + sha256(area).digest()
+
+    number = 0x01800000 + 2 * (struct.unpack_from("<I", h.latch)[0] % 2**21)
+    pin = name(number, 0x22040088, h.latch, 8)
+    policy = sha256(sha256(bytes(32) + bytes.fromhex("00000151") + pin).digest()).digest()
+    return pin, name(number + 1, 0x22080004, policy, 32)
+
+
+def read_export(data):
+    at = Bytes(data[:-32])
+    need(at.take("4sH") == (b"GKEX", 1) and sha256(data[:-32]).digest() == data[-32:])
+
+    def sized():
+        return at.take(f"{at.take('I')[0]}s")[0]
+
+    record, scheme = sized(), sized()
+    secrets = [(at.text(), sized()) for _ in range(*at.take("I"))]
+    need(not at.read() and [name for name, _ in secrets] == sorted(dict(secrets)))
+    return record, scheme, {name.decode(): sealed for name, sealed in secrets}
+
+
+def open_record(data, user, s, vector, pin=None, device_secret=b"", answer=b""):
+    h = read_head(data, user)
+    need(len(h.rest) == h.looks * (64 + 18 * h.lockers) and sha256(h.rest).digest() == h.digest)
+    need((h.scheme, h.lockers) == (s.id, s.lockers))
+    material, at = pin_part(h, pin) + answer + device_secret, Bytes(h.rest)
     looks = [at.take(f"32s32s{2 * h.lockers}s{16 * h.lockers}s") for _ in range(h.looks)]
     for i in range(h.lockers):
         guess = message(s, i, symbols(s, h.instance, vector, i))

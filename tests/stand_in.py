@@ -3,7 +3,8 @@
 Everything after the embedding is real: bases, lockers, search, records and the store.
 """
 
-from dataclasses import dataclass
+import shutil
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from unittest import mock
@@ -93,6 +94,7 @@ class Site:
     folder: Path
     bundle: Bundle
     device_secret: bytes | None = None
+    guard: object = None
 
     @cached_property
     def store(self):
@@ -100,11 +102,11 @@ class Site:
 
     @property
     def enroller(self):
-        return Enroller(self.bundle, self.store, device_secret=self.device_secret)
+        return Enroller(self.bundle, self.store, device_secret=self.device_secret, guard=self.guard)
 
     @property
     def verifier(self):
-        return Verifier(self.bundle, self.store, device_secret=self.device_secret)
+        return Verifier(self.bundle, self.store, device_secret=self.device_secret, guard=self.guard)
 
     @property
     def vault(self):
@@ -125,6 +127,15 @@ class Site:
     def change_pin(self, user, key, pin, **options):
         with cheap_pins():
             self.enroller.change_pin(user, images(user), key=key, pin=pin, **options)
+
+    def change_guard(self, user, key, to, pin=PIN):
+        with cheap_pins():
+            self.enroller.change_guard(user, images(user), key=key, pin=pin, to=to)
+
+    def copy(self, folder, guard):
+        """What a thief, or a backup, would have."""
+        shutil.copytree(self.folder, folder)
+        return replace(self, folder=folder, guard=guard)
 
     def verify(self, user, pin=PIN, person=None):
         return self.verifier.verify(user, images(person or user, 1), pin=pin)

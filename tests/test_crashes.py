@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 import crashes
+import guards
 
 
 @pytest.fixture(scope="module")
@@ -40,5 +41,25 @@ def test_the_judge_notices_a_loss(world):
     world.reset()
     site = crashes.Site(world.work / "store", world.bundle)
     site.vault.delete("bob", "secret 32", key=world.keys["bob"])
+    with pytest.raises(AssertionError, match="lost something"):
+        world.judge("rotate", -9)
+
+
+@pytest.fixture(scope="module")
+def rigs(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guards")
+    with guards.SoftwareTpm(folder / "tpm") as tpm, guards.GuardServer(folder / "server") as server:
+        yield tpm, server
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["tpm", "server"])
+def test_kills_between_guard_and_store(rigs, tmp_path, order):
+    world = crashes.GuardedWorld(tmp_path, *rigs[::order])
+    assert crashes.random_kills(world, 7).total() == 7
+    if works("strace", "true"):  # each transaction ends by unlinking its journal
+        outcomes = crashes.at_each_call(world, "rotate", "signal=KILL", ["?unlink,unlinkat"])
+        assert outcomes["rotate", "old"] >= 2 and outcomes["rotate", "new"]
+    world.reset()
+    world.guards[0].create("stray", bytes(32), world.keys["ada"], lambda _: None)
     with pytest.raises(AssertionError, match="lost something"):
         world.judge("rotate", -9)

@@ -22,12 +22,16 @@ from glancekey.basics import text
 from glancekey.basics.files import sha256
 from glancekey.formats.record import Binding, Look, Record, Stretch
 from glancekey.formats.scheme import Scheme
+from glancekey.guard import oprf, protocol
+from glancekey.guard.interface import Answer
 from glancekey.pipeline.reading import combine
 from glancekey.pipeline.symbols import Instance
-from glancekey.store import lockout, tallies
+from glancekey.store import database, lockout, tallies
 
 HERE = Path(__file__).parent
 VECTORS = json.loads((HERE / "vectors" / "v1.json").read_text())
+GUARDED = json.loads((HERE / "vectors" / "v2.json").read_text())
+VECTORS["records"] += GUARDED["records"]
 SCHEMES = {name: bytes.fromhex(data) for name, data in VECTORS["schemes"].items()}
 RAW_KEY = bytes.fromhex(VECTORS["key"]["secret"]), bytes.fromhex(VECTORS["key"]["enrolment"])
 KEY = Key(*RAW_KEY)
@@ -67,7 +71,8 @@ def test_records_by_the_specification(case):
             s = spec.read_scheme(SCHEMES[case["scheme"]])
             reading = spec.reading(s, **VECTORS["people"][case["person"]])
             device_secret = bytes.fromhex(case.get("device_secret", ""))
-            key = spec.open_record(data, user, s, reading, case.get("pin"), device_secret)
+            answer = bytes.fromhex(case.get("answer", ""))
+            key = spec.open_record(data, user, s, reading, case.get("pin"), device_secret, answer)
     except spec.Refused as refusal:
         assert str(refusal) == case["expect"]
     else:
@@ -82,8 +87,15 @@ def test_records_by_the_sdk(case, tmp_path):
 
         return SimpleNamespace(scheme=scheme, modality=stand_in.Squares(), read=read)
 
+    def answer(_, question):
+        assert case["expect"] != "key" or question().hex() == case["question"]
+        return Answer(bytes.fromhex(case["answer"]))
+
     device_secret = bytes.fromhex(case.get("device_secret", "")) or None
     site = stand_in.Site(tmp_path, SimpleNamespace(schemes=(), reader=reader), device_secret)
+    if "answer" in case:
+        kind = 1 if "pin" in case and not device_secret else 2
+        site.guard = SimpleNamespace(kind=kind, answer=answer)
     user, verifier = case["user"], site.verifier
     row = text.name(user), bytes.fromhex(case["record"])
     damage.execute(site, "INSERT INTO records VALUES (1, ?, ?)", *row)
@@ -100,6 +112,43 @@ def test_records_by_the_sdk(case, tmp_path):
         assert case["expect"] == ("tampered" if "tampered" in str(error) else "damaged")
     else:
         assert (case["expect"], key) == ("key", KEY)
+
+
+def guarded(group):
+    case = GUARDED["records"][GUARDED[group]["record"]]
+    return GUARDED[group], case, spec.read_head(bytes.fromhex(case["record"]), case["user"])
+
+
+def test_a_servers_answer_and_the_proof_of_a_login():
+    server, case, head = guarded("server")
+    question = spec.question(head, case["pin"])
+    blinded, finalize = oprf.blind(question)
+    evaluation, public_key = oprf.evaluate(bytes.fromhex(server["seed"]), blinded)
+    assert (question.hex(), public_key) == (case["question"], head.public_key)
+    assert finalize(evaluation, public_key)[:32].hex() == case["answer"]
+    signer, serial = KEY.login_signer(head.latch), server["serial"]
+    assert signer.private_bytes_raw() == spec.login_seed(RAW_KEY, head)
+    assert signer.public_key().public_bytes_raw().hex() == server["login_key"]
+    message = protocol.login_message(head.guard, head.latch, serial)
+    assert message == spec.login_message(head, serial)
+    assert signer.sign(message).hex() == server["signature"]
+
+
+def test_the_names_of_a_latch_in_a_tpm():
+    tpm, _, head = guarded("tpm")
+    assert [name.hex() for name in spec.tpm_names(head)] == tpm["names"]
+
+
+def test_an_export(store):
+    export, case, _ = guarded("export")
+    data = bytes.fromhex(export["file"])
+    record, scheme, sealed = spec.read_export(data)
+    assert (record.hex(), scheme) == (case["record"], SCHEMES[case["scheme"]])
+    assert store.import_user(data).secrets == tuple(sealed) == tuple(export["secrets"])
+    for name, secret in export["secrets"].items():
+        assert spec.unseal(RAW_KEY, "ada", name, sealed[name]).hex() == secret
+        assert vault.Vault(store).unseal("ada", name, key=KEY).hex() == secret
+    assert store.export_user("ada") == data
 
 
 @each("derive")
@@ -144,7 +193,12 @@ def test_what_the_sdk_writes_today_opens_by_the_specification(tmp_path):
     assert spec.derive(key, "disk", 32) == victim.key.derive("disk", 32)
     assert spec.unseal(key, "ada", "disk", sealed) == damage.SECRET
     page = (HERE.parent / "docs" / "format.md").read_text()
-    assert tables == set(re.findall("^CREATE TABLE .*", page, re.MULTILINE))
+    plain, added = (set(block.splitlines()) for block in re.findall("```sql\n([^`]*)", page))
+    assert tables == plain
+    with victim.site.store.transaction(write=True) as transaction:
+        database.allow_latches(transaction.db)
+        rows = transaction.db.execute("SELECT sql FROM sqlite_master")
+        assert {sql for (sql,) in rows if sql} == plain | added
 
 
 def test_failure_counts_are_laid_out_as_specified(tmp_path):

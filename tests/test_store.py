@@ -115,7 +115,7 @@ def test_root_does_not_take_the_failure_counts_from_the_owner(site, pin):
 @pytest.mark.parametrize(
     ("statement", "error", "words"),
     [
-        ("PRAGMA user_version = 2", StoreError, "upgrade"),
+        ("PRAGMA user_version = 3", StoreError, "upgrade"),
         ("PRAGMA application_id = 7", StoreError, "not a glancekey store"),
         ("DROP TABLE instances", DamagedRecord, "damaged"),
         ("CREATE TRIGGER t AFTER DELETE ON records BEGIN SELECT 1; END", DamagedRecord, "damaged"),

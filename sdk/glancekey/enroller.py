@@ -4,23 +4,34 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from glancekey import limits, vault
 from glancekey.basics import text
 from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
-from glancekey.errors import BadInput, WrongKey
+from glancekey.errors import BadInput, GuardUnavailable, WrongKey
 from glancekey.formats import recovery
 from glancekey.formats.record import Binding, Head, Look, Record, new_enrolment
 from glancekey.formats.scheme import Scheme
 from glancekey.keys import Key
 from glancekey.pipeline import engine
 from glancekey.pipeline.capture import Capture, checks
-from glancekey.pipeline.factors import Factors, check_device_secret, check_pin, new_stretch
+from glancekey.pipeline.factors import (
+    Factors,
+    check_device_secret,
+    check_guard,
+    check_pin,
+    new_stretch,
+    require_guard,
+)
 from glancekey.pipeline.frames import Feedback, Liveness
 from glancekey.pipeline.images import Image
 from glancekey.pipeline.owner import Owner
 from glancekey.store import Store, Transaction, lockout
+
+if TYPE_CHECKING:
+    from glancekey.guard import Guard
 
 TIMEOUT = 20.0
 ShowCode = Callable[[str], object]
@@ -32,6 +43,8 @@ class Enroller:
 
     `show_code` asks for a recovery code, and is given it before anything is stored. So whatever
     stops the change, either the old code or the one shown works.
+
+    With a `guard`, every record that this makes needs it, and the one replaced ends in all copies.
     """
 
     def __init__(
@@ -40,11 +53,13 @@ class Enroller:
         store: Store,
         *,
         device_secret: bytes | None = None,
+        guard: "Guard | None" = None,
         liveness: Liveness | Iterable[Liveness] = (),
     ) -> None:
         self._bundle = bundle
         self._store = store
         self._device_secret = check_device_secret(device_secret)
+        self._guard = check_guard(guard)
         self._liveness = checks(liveness)
 
     def enroll(
@@ -64,11 +79,13 @@ class Enroller:
         with self._store.transaction() as transaction:
             transaction.require_no_user(user)
             binding, scheme = self._next_instance(transaction, user, pin)
-        record, key = self._new_record(binding, scheme, capture, typed, None, show_code)
-        with self._change(capture.cancel) as transaction:
-            transaction.require_no_user(user)
-            transaction.add(record, scheme)
-            lockout.forgive(transaction, user)  # takes the space now that a login will write to
+        self._require_guard(None, None)
+        with self._store.sweeper.change(self._guard):
+            record, key = self._new_record(binding, scheme, capture, typed, None, show_code)
+            with self._change(capture.cancel) as transaction:
+                transaction.require_no_user(user)
+                transaction.add(record, scheme)
+                lockout.forgive(transaction, user)  # takes the space now that a login will write to
         return key
 
     def rotate(
@@ -92,19 +109,21 @@ class Enroller:
         with self._store.transaction() as transaction:
             head = self._head_to_change(transaction, user, key)
             binding, scheme = self._next_instance(transaction, user, pin)
+        self._require_guard(head, key)
         typed = self._next_pin(head, key, pin)
-        record, new_key = self._new_record(binding, scheme, capture, typed, key.owner, show_code)
-        with self._change(capture.cancel) as transaction:
-            transaction.require_key(user, key)
-            transaction.add(record, scheme)
-            for name in transaction.secret_names(user):
-                data = vault.read(transaction, user, name, key)
-                vault.write(transaction, user, name, data, new_key)
-        return new_key
+        with self._store.sweeper.change(self._guard):
+            record, fresh = self._new_record(binding, scheme, capture, typed, key.owner, show_code)
+            with self._change(capture.cancel) as transaction:
+                transaction.require_key(user, key)
+                transaction.add(record, scheme)
+                for name in transaction.secret_names(user):
+                    data = vault.read(transaction, user, name, key)
+                    vault.write(transaction, user, name, data, fresh)
+        return fresh
 
     def revoke(self, user: str, *, discard_secrets: bool = False) -> None:
         """Destroy the user's record and retire their instance. It needs no biometric."""
-        self._store.revoke(user, discard_secrets=discard_secrets)
+        self._store.revoke(user, discard_secrets=discard_secrets, guard=self._guard)
 
     def add_look(
         self,
@@ -132,10 +151,13 @@ class Enroller:
             scheme = transaction.scheme(record, self._bundle.schemes)
         if not key.knows_factors:
             raise WrongKey("a key from a recovery code cannot add a look; change the PIN instead")
-        owner = (recovered or key).owner
-        look, proof = self._relock(record.binding, scheme, capture, check_pin(pin), key, owner)
-        if not key.has_factors(proof) or (pin is None) != (record.binding.stretch is None):
-            raise WrongKey("the PIN or device secret is not the one that this key was opened with")
+        require_guard(record.binding, self._guard)
+        with Factors(record.binding, check_pin(pin), self._device_secret) as factors:
+            sitter = engine.sit(capture, self._bundle.reader(scheme), (recovered or key).owner)
+            _require_same_factors(key, factors, pin)
+            factors.ask(self._guard)
+            look = _lock(key, sitter, factors)
+            factors.confirm(key)
         first, *extra = *record.looks, look
         self._replace(
             record.head, replace(record, looks=(first, *extra[1 - limits.LOOKS :])), key, capture
@@ -158,22 +180,38 @@ class Enroller:
         The PIN is part of every locker, so this takes new images, which replace all looks.
         It therefore also repairs damaged lockers, given the key from a recovery code.
         """
-        user = text.name(user)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
-        with self._store.transaction() as transaction:
-            head = self._head_to_change(transaction, user, key)
-            scheme = transaction.scheme(head, self._bundle.schemes)
-        if not drop_looks:
-            require_one_look(user, head.looks)
-        typed = self._next_pin(head, key, pin)
-        binding = replace(
-            head.binding,
-            has_device_secret=self._device_secret is not None,
-            stretch=None if pin is None else new_stretch(),
-        )
-        look, proof = self._relock(binding, scheme, capture, typed, key, key.owner)
-        self._replace(head, Record(binding, (look,), head.recovery), key, capture)
-        key.note_factors(proof)
+        head, scheme = self._to_relock(text.name(user), key, drop_looks)
+        self._require_guard(head, key)
+        self._relock(head, scheme, capture, key, self._next_pin(head, key, pin), self._guard)
+
+    def change_guard(
+        self,
+        user: str,
+        images: Iterable[Image],
+        *,
+        key: Key,
+        pin: str | None,
+        to: "Guard | None",
+        drop_looks: bool = False,
+        timeout: float = TIMEOUT,
+        feedback: Feedback | None = None,
+        cancel: Cancel | None = None,
+    ) -> None:
+        """As `change_pin`, from this Enroller's guard `to` another, or to None.
+
+        `pin` is the current PIN. With the key from a recovery code it is a new one, and the old
+        guard may be dead.
+        """
+        capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
+        head, scheme = self._to_relock(text.name(user), key, drop_looks)
+        if key.knows_factors:
+            with Factors(head.binding, check_pin(pin), self._device_secret) as current:
+                _require_same_factors(key, current, pin)
+            self._require_guard(head, key)
+        if guard := check_guard(to):
+            guard.identify()
+        self._relock(head, scheme, capture, key, self._next_pin(head, key, pin), guard)
 
     def new_recovery_code(self, user: str, key: Key, *, show_code: ShowCode | None = None) -> str:
         """A code that gives the key by itself, in place of any earlier one. Show it once."""
@@ -193,6 +231,26 @@ class Enroller:
         if head.binding.has_device_secret and self._device_secret is None:
             raise BadInput(f"the enrolment of {user} has a device secret; give one again")
         return head
+
+    def _to_relock(self, user: str, key: Key, drop_looks: bool) -> tuple[Head, Scheme]:
+        with self._store.transaction() as transaction:
+            head = self._head_to_change(transaction, user, key)
+            scheme = transaction.scheme(head, self._bundle.schemes)
+        if not drop_looks:
+            require_one_look(user, head.looks)
+        return head, scheme
+
+    def _require_guard(self, head: Head | None, key: Key | None) -> None:
+        """Before anyone poses: the guard is there, and can end the record that is to be replaced.
+        Only a recovery code's key may leave a guard behind, as that one may be dead."""
+        identity = self._guard.identify() if self._guard else None
+        if not (head and key and (latch := head.binding.latch)) or latch.guard == identity:
+            return
+        if identity is None or key.knows_factors:
+            raise GuardUnavailable(
+                f"the enrolment of {head.binding.user} is guarded by a {latch.kind} that was not "
+                "given; pass it (--guard), or leave it with change_guard (change-guard)"
+            )
 
     def _next_pin(self, head: Head, key: Key, pin: str | None) -> bytes | None:
         """A PIN that would be too weak to choose may still be kept."""
@@ -234,8 +292,8 @@ class Enroller:
         secret = engine.new_secret()
         with Factors(binding, pin, self._device_secret) as factors:
             sitter = engine.sit(capture, self._bundle.reader(scheme), owner)
-            record = Record(binding, (engine.lock(binding, sitter, factors, secret),))
-        key = Key(secret, binding.enrolment, factors.proof(), sitter)
+            key = Key(secret, binding.enrolment, factors.proof(), sitter)
+            record = self._first_look(key, sitter, factors, self._guard)
         if show_code:
             capture.cancel.check()
             show_code(code := recovery.new_code())
@@ -244,17 +302,36 @@ class Enroller:
 
     def _relock(
         self,
-        binding: Binding,
+        old: Head,
         scheme: Scheme,
         capture: Capture,
-        pin: bytes | None,
         key: Key,
-        owner: Owner | None,
-    ) -> tuple[Look, bytes]:
-        """The same key locked to new images, and the proof of the factors that it took."""
-        with Factors(binding, pin, self._device_secret) as factors:
-            sitter = engine.sit(capture, self._bundle.reader(scheme), owner)
-            return key.relock(partial(engine.lock, binding, sitter, factors)), factors.proof()
+        pin: bytes | None,
+        guard: "Guard | None",
+    ) -> None:
+        """Store the same key, locked to new images and factors."""
+        binding = replace(
+            old.binding,
+            has_device_secret=self._device_secret is not None,
+            stretch=None if pin is None else new_stretch(),
+            latch=None,
+        )
+        with self._store.sweeper.change(self._guard, guard):
+            with Factors(binding, pin, self._device_secret) as factors:
+                sitter = engine.sit(capture, self._bundle.reader(scheme), key.owner)
+                record = self._first_look(key, sitter, factors, guard)
+            self._replace(old, replace(record, recovery=old.recovery), key, capture)
+            key.note_factors(factors.proof())
+
+    def _first_look(
+        self, key: Key, sitter: Owner, factors: Factors, guard: "Guard | None"
+    ) -> Record:
+        """A record with one look, and with a latch of its own if there is a guard."""
+        if guard:
+            user = factors.binding.user
+            note = partial(self._store.sweeper.note, user)
+            factors.bind(*guard.create(user, factors.question(), key, note))
+        return Record(factors.binding, (_lock(key, sitter, factors),))
 
     def _replace(self, old: Head, new: Record, key: Key, capture: Capture) -> None:
         user = old.binding.user
@@ -268,9 +345,18 @@ class Enroller:
         return self._store.transaction(write=True)
 
 
+def _lock(key: Key, sitter: Owner, factors: Factors) -> Look:
+    return key.relock(partial(engine.lock, factors.binding, sitter, factors))
+
+
+def _require_same_factors(key: Key, factors: Factors, pin: str | None) -> None:
+    if not key.has_factors(factors.proof()) or (pin is None) != (factors.binding.stretch is None):
+        raise WrongKey("the PIN or device secret is not the one that this key was opened with")
+
+
 def require_one_look(user: str, looks: int) -> None:
     if looks > 1:
         raise BadInput(
-            f"a new PIN replaces all {looks} looks of {user} with one; "
+            f"a new PIN or guard replaces all {looks} looks of {user} with one; "
             "pass drop_looks=True (--drop-looks), then add the others again"
         )

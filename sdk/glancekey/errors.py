@@ -41,6 +41,31 @@ class LockedOut(GlancekeyError):
         return f"too many failed attempts; try again in {math.ceil(self.retry_after)} s"
 
 
+class GuardError(GlancekeyError):
+    """The guard did not take part. It costs no attempt, and the recovery code still works."""
+
+
+class GuardUnavailable(GuardError):
+    """The enrolment's guard was not given, cannot be reached, or refuses this device."""
+
+
+class GuardForgot(GuardError):
+    """The guard no longer has this enrolment: it was revoked or changed, or the TPM was cleared."""
+
+
+class GuardLocked(GuardError, LockedOut):
+    """The guard's own limit on guesses. A TPM's does not pass, so `retry_after` is infinite."""
+
+    def __str__(self) -> str:
+        if self.retry_after < math.inf:
+            return f"the guard has seen {super().__str__()}"
+        return "the TPM has seen too many wrong PINs; use the recovery code and change the PIN"
+
+
+class RevocationPending(GuardError):
+    """The record is gone from this store, but copies open until its guard has been told."""
+
+
 class Cancelled(GlancekeyError):
     """The caller cancelled the operation."""
 

@@ -54,10 +54,7 @@ class Key:
 
     def signing_key(self, relying_party: str) -> "Ed25519PrivateKey":
         """An Ed25519 key for one relying party, unlinkable to those for others."""
-        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-        context = wire.text(text.name(relying_party, "relying party"))
-        return Ed25519PrivateKey.from_private_bytes(self._subkey("sign", context))
+        return self._signer("sign", wire.text(text.name(relying_party, "relying party")))
 
     # Low level, from here on: for Enroller, Vault and the record.
 
@@ -65,6 +62,10 @@ class Key:
         mac = hmac.HMAC(self._subkey("record"), hashes.SHA256())
         mac.update(head)
         return mac.finalize()
+
+    def login_signer(self, latch_id: bytes) -> "Ed25519PrivateKey":
+        """What proves a login to a guard server."""
+        return self._signer("guard login", latch_id)
 
     def cipher(self, user: str, name: str) -> ChaCha20Poly1305:
         """What seals one named secret."""
@@ -93,6 +94,11 @@ class Key:
     def note_factors(self, proof: bytes) -> None:
         """The enrolment's PIN or device secret has been changed with this key."""
         self._proof = proof
+
+    def _signer(self, purpose: str, context: bytes) -> "Ed25519PrivateKey":
+        from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+        return Ed25519PrivateKey.from_private_bytes(self._subkey(purpose, context))
 
     def _subkey(self, purpose: str, context: bytes = b"", size: int = 32) -> bytes:
         return hkdf(self._secret, self._enrolment, purpose, context, size)

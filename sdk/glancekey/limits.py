@@ -11,6 +11,8 @@ PIN_BYTES = 1024
 DEVICE_SECRET_BYTES = range(16, 1025)
 SEALED_BYTES = 1 << 20
 LOOKS = 4
+EXPORT_BYTES = 512 << 20
+GUARD_MESSAGE_BYTES = 4096  # a request to a guard server, or its reply
 
 # What a record or a bundle may demand.
 LOCKERS = 1 << 20

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from glancekey.basics import text
 from glancekey.bundle import Bundle
@@ -12,10 +13,19 @@ from glancekey.formats.record import Binding, Head
 from glancekey.keys import Key
 from glancekey.pipeline.capture import Capture, checks
 from glancekey.pipeline.engine import Opening
-from glancekey.pipeline.factors import Factors, check_device_secret, check_pin
+from glancekey.pipeline.factors import (
+    Factors,
+    check_device_secret,
+    check_guard,
+    check_pin,
+    require_guard,
+)
 from glancekey.pipeline.frames import Feedback, Liveness
 from glancekey.pipeline.images import Image
 from glancekey.store import Store, Transaction, lockout
+
+if TYPE_CHECKING:
+    from glancekey.guard import Guard
 
 TIMEOUT = 10.0
 
@@ -27,11 +37,13 @@ class Verifier:
         store: Store,
         *,
         device_secret: bytes | None = None,
+        guard: "Guard | None" = None,
         liveness: Liveness | Iterable[Liveness] = (),
     ) -> None:
         self._bundle = bundle
         self._store = store
         self._device_secret = check_device_secret(device_secret)
+        self._guard = check_guard(guard)
         self._liveness = checks(liveness)
 
     def verify(
@@ -47,24 +59,31 @@ class Verifier:
         """The user's key, or NoMatch. It takes no more images than it needs."""
         user, typed = text.name(user), check_pin(pin)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
+        self._store.sweeper.try_to_sweep(self._guard)
         with self._store.transaction() as transaction:
             record = transaction.record(user)
             scheme = transaction.scheme(record, self._bundle.schemes)
             lockout.check(transaction, user)
         binding = record.binding
+        require_guard(binding, self._guard)
         _require_factor(binding, "PIN", binding.stretch is not None, pin is not None)
         _require_factor(binding, "device secret", binding.has_device_secret, self._has_secret)
         with Factors(binding, typed, self._device_secret) as factors:
             opening = Opening(record, self._bundle.reader(scheme), factors, capture)
             with lockout.attempt(self._store, user, capture.cancel):
+                factors.ask(self._guard)
                 secret, owner, effort = opening.run()
                 key = Key(secret, binding.enrolment, factors.proof(), owner, effort)
                 with self._still_current(record.head, key) as transaction:
                     lockout.forgive(transaction, user)
+                factors.confirm(key)
         return key
 
     def recover(self, user: str, code: str) -> Key:
-        """The user's key from their recovery code. It works during a lockout, and ends it."""
+        """The user's key from their recovery code. It works during a lockout, and ends it.
+
+        It needs no guard, and leaves a guard's count of guesses as it is.
+        """
         user = text.name(user)
         with self._store.transaction() as transaction:
             head = transaction.head(user)

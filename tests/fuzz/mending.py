@@ -20,6 +20,8 @@ def record(data):
     """`data` with the lockers that its head promises, and the right digest and checksum."""
     flags = 75 + data[6]
     counts = flags + 1 + 22 * (data[flags] & 1)
+    if data[4] == 2:  # a latch, which is longer for a server
+        counts += 65 + 32 * (data[counts] == 2)
     lockers, looks, has_code = struct.unpack_from("<IBB", data, counts)
     digest = counts + 6
     checksum = digest + 64 + 24 * has_code

@@ -37,12 +37,15 @@ def load_bundle(args: argparse.Namespace, enrolment: "Enrolment | None" = None) 
     return Bundle.load(source, args.profile or "default", args.device)
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser() / "glancekey"
+
+
 def add_store(parser: argparse.ArgumentParser) -> None:
-    data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share").expanduser()
     parser.add_argument(
         "--store",
         type=Path,
-        default=os.environ.get("GLANCEKEY_STORE") or data / "glancekey" / "store",
+        default=os.environ.get("GLANCEKEY_STORE") or data_folder() / "store",
         help="the store's folder (default: $GLANCEKEY_STORE or ~/.local/share/glancekey/store)",
     )
 
@@ -122,12 +125,15 @@ def read_device_secret(args: argparse.Namespace, option: str = "device_secret") 
 
 def hints() -> Callable[[str], None]:
     """A feedback callback that tells the person at the terminal what changes."""
+    from glancekey.pipeline.frames import PROMPTS
+
     last = "ok"
 
     def show(state: str) -> None:
         nonlocal last
         if state not in ("ok", last):
-            terminal.note(f"skipping a frame: {state}")
-            last = state
+            terminal.note(state)
+        if state != "ok" or last in PROMPTS:  # a fault that comes and goes is told once
+            last = str(state)
 
     return show

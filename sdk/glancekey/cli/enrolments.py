@@ -6,12 +6,12 @@ from dataclasses import asdict
 from pathlib import Path
 
 from glancekey.basics import text
-from glancekey.cli import common, session, sources, stores, terminal
+from glancekey.cli import common, guard_options, session, sources, stores, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.cli.session import Session
 from glancekey.cli.sources import Source
 from glancekey.enroller import Enroller, ShowCode, require_one_look
-from glancekey.errors import BadInput
+from glancekey.errors import BadInput, GuardUnavailable
 from glancekey.store import Store
 
 
@@ -28,6 +28,9 @@ def enroll(parser: argparse.ArgumentParser) -> Runner:
         user, source = text.new_name(args.user), Source(args.images, args.camera)
         secret, bundle = common.read_device_secret(args), common.load_bundle(args)
         source.require_enough(bundle.modality.fewest_frames)
+        liveness = sources.liveness(args)
+        if guard := guard_options.read(args):
+            guard.identify()
         if known := stores.existing(args):
             with known.transaction() as transaction:
                 transaction.require_no_user(user)
@@ -38,7 +41,7 @@ def enroll(parser: argparse.ArgumentParser) -> Runner:
         if args.recovery_code is None and _wants_a_code(args):
             show_code = _code_printer(args, True)
         store = known or stores.CommandStore(args)
-        enroller = Enroller(bundle, store, device_secret=secret)
+        enroller = Enroller(bundle, store, device_secret=secret, guard=guard, liveness=liveness)
         with source.open() as (images, feedback):
             enroller.enroll(user, images, pin=pin, show_code=show_code, feedback=feedback)
         return _report("enrolled", store, user)
@@ -120,6 +123,45 @@ def change_pin(parser: argparse.ArgumentParser) -> Runner:
     return run
 
 
+def change_guard(parser: argparse.ArgumentParser) -> Runner:
+    """Add, change or remove a guard, and keep the key, the sealed secrets and the recovery code.
+
+    The guard is part of every locker, so the images are enrolled afresh. With --recover the old
+    guard may be dead, and a new PIN is asked for.
+
+    example: glancekey change-guard ada photos/*.jpg --new-guard tpm
+    """
+    _add_relocking(parser)
+    guard_options.add_new(parser)
+    parser.add_argument("--drop-looks", action="store_true", help="agree to lose the extra looks")
+
+    def run(args: argparse.Namespace) -> Result:
+        login = Session(args)
+        changes_more = args.new_pin_fd is not None or args.no_new_pin or args.new_device_secret
+        if changes_more and not login.recovering:
+            parser.error("a new PIN or device secret takes --recover, or `glancekey change-pin`")
+        if to := guard_options.read_new(args):
+            to.identify()
+        enroller, source = _relocking(login, guard_may_be_gone=login.recovering)
+        if not args.drop_looks:
+            require_one_look(login.user, login.enrolment.looks)
+        key = login.key()
+        pin = common.read_pin(args, "new-", confirm=True) if login.recovering else login.pin
+        with source.open() as (images, feedback):
+            enroller.change_guard(
+                login.user,
+                images,
+                key=key,
+                pin=pin,
+                to=to,
+                drop_looks=args.drop_looks,
+                feedback=feedback,
+            )
+        return _report("changed the guard of", login.store, login.user)
+
+    return run
+
+
 def add_look(parser: argparse.ArgumentParser) -> Runner:
     """Verify a user as enrolled, then let a second look (glasses, say) give the same key.
 
@@ -187,7 +229,7 @@ def _add_relocking(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _relocking(login: Session) -> tuple[Enroller, Source]:
+def _relocking(login: Session, *, guard_may_be_gone: bool = False) -> tuple[Enroller, Source]:
     """What enrols the new images, and where they come from."""
     args, secret = login.args, login.device_secret
     source = Source(args.new) if args.new else login.source
@@ -196,7 +238,13 @@ def _relocking(login: Session) -> tuple[Enroller, Source]:
         secret = common.read_device_secret(args, "new_device_secret") or secret
     if login.enrolment.has_device_secret and secret is None and login.recovering:
         raise BadInput(f"the enrolment of {login.user} has a device secret; give one again")
-    return Enroller(login.bundle, login.store, device_secret=secret), source
+    try:
+        guard = login.guard
+    except GuardUnavailable:
+        if not guard_may_be_gone:
+            raise
+        guard = None
+    return Enroller(login.bundle, login.store, device_secret=secret, guard=guard), source
 
 
 def _wants_a_code(args: argparse.Namespace) -> bool:
@@ -216,4 +264,8 @@ def _code_printer(args: argparse.Namespace, wanted: bool) -> ShowCode | None:
 def _report(done: str, store: Store, user: str) -> Result:
     entry = store.enrolment(user)
     line = f"{done} {entry.user} (instance {entry.instance}, profile {entry.profile})"
+    if entry.guard and not entry.has_recovery_code:
+        terminal.note("The key is lost if the guard is; `glancekey recovery-code` prevents that.")
+    if entry.user in store.pending():
+        terminal.note("Old copies open until their guard is told; see `glancekey guard sweep`.")
     return Result(line, asdict(entry))

@@ -2,14 +2,19 @@
 
 import argparse
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from glancekey.bundle import Bundle
-from glancekey.cli import common, sources, stores
+from glancekey.cli import common, guard_options, sources, stores
 from glancekey.cli.sources import Source
 from glancekey.errors import NoMatch, UnknownUser
 from glancekey.keys import Key
+from glancekey.pipeline.factors import require_guard
 from glancekey.store import lockout
 from glancekey.verifier import Verifier
+
+if TYPE_CHECKING:
+    from glancekey.guard import Guard
 
 
 def add_arguments(parser: argparse.ArgumentParser, *names: tuple[str, str]) -> None:
@@ -20,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser, *names: tuple[str, str]) -> N
     sources.add_arguments(parser)
     common.add_pin(parser)
     common.add_device_secret(parser)
+    guard_options.add(parser)
     common.add_bundle(parser)
     common.add_store(parser)
 
@@ -59,6 +65,10 @@ class Session:
         return common.load_bundle(self.args, self.enrolment)
 
     @cached_property
+    def guard(self) -> "Guard | None":
+        return guard_options.read(self.args, self.enrolment.guard)
+
+    @cached_property
     def source(self) -> Source:
         return Source(self.args.images, self.args.camera)
 
@@ -71,26 +81,31 @@ class Session:
         return self.recovered_key() if self.recovering else self.verified_key()
 
     def recovered_key(self) -> Key:
-        verifier = self._verifier()
+        verifier = self._verifier(None)
         if not self.enrolment.has_recovery_code and not self.enrolment.damaged:
             raise NoMatch(f"{self.user} has no recovery code")
         code = common.read_hidden("Recovery code", self.args.recover_fd, "pass --recover-fd N")
         return verifier.recover(self.user, code)
 
     def verified_key(self) -> Key:
-        source, verifier = self.source, self._verifier()
+        source, verifier = self.source, self._verifier(self.guard if self.enrolment.guard else None)
         if self.enrolment.has_pin and self.args.pin_fd is None:
             self._require_a_chance()
         pin = self.pin
         with source.open() as (images, feedback):
             return verifier.verify(self.user, images, pin=pin, feedback=feedback)
 
-    def _verifier(self) -> Verifier:
-        return Verifier(self.bundle, self.store, device_secret=self.device_secret)
+    def _verifier(self, guard: "Guard | None") -> Verifier:
+        secret, liveness = self.device_secret, sources.liveness(self.args)
+        return Verifier(
+            self.bundle, self.store, device_secret=secret, guard=guard, liveness=liveness
+        )
 
     def _require_a_chance(self) -> None:
         if self.enrolment.has_device_secret and self.device_secret is None:
             raise NoMatch(f"the enrolment of {self.user} needs a device secret")
         with self.store.transaction() as transaction:
             lockout.check(transaction, self.user)
+            if self.enrolment.guard:
+                require_guard(transaction.head(self.user).binding, self.guard)
         load_models(self.bundle, self.enrolment.extractor)

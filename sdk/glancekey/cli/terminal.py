@@ -1,6 +1,7 @@
 """What the command line prints, so that it is true whatever becomes of the process's streams."""
 
 import json
+import math
 import os
 import signal
 import stat
@@ -117,7 +118,7 @@ class Outcome:
             if isinstance(error, BadCapture):
                 report["reason"] = error.reason
             if isinstance(error, LockedOut):
-                report["retry_after"] = error.retry_after
+                report["retry_after"] = error.retry_after if error.retry_after < math.inf else None
             with suppress(OSError):
                 self._write_json(report)
 

@@ -4,6 +4,7 @@ import os
 import struct
 import time
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Protocol, Self
@@ -15,10 +16,11 @@ from glancekey.basics.files import sha256
 from glancekey.errors import DamagedRecord
 from glancekey.formats import wire
 
-MAGIC, FORMAT = b"GKRC", 1
+MAGIC = b"GKRC"
+PLAIN, GUARDED = 1, 2  # the versions
 LOCKER_BYTES = 18
 RECOVERY_BYTES = 24
-LARGEST_HEAD = 512
+LARGEST_HEAD = 640
 _DATED = struct.Struct("<6sI22s")  # an enrolment id: a mark, Unix time and random bytes
 _DATE_MARK = b"GKTIME"
 
@@ -46,6 +48,32 @@ class Stretch(NamedTuple):
     lanes: int
 
 
+class GuardKind(IntEnum):
+    TPM = 1
+    SERVER = 2
+
+    def __str__(self) -> str:
+        return "TPM" if self is GuardKind.TPM else "server"
+
+
+class Latch(NamedTuple):
+    """Names what a guard keeps for one record. None of it is secret."""
+
+    kind: GuardKind
+    guard: bytes  # which TPM or server
+    id: bytes
+    public_key: bytes = b""  # a server's, to check its answers with
+
+    def encode(self) -> bytes:
+        return bytes([self.kind]) + self.guard + self.id + self.public_key
+
+    @classmethod
+    def parse(cls, fields: wire.Fields) -> Self:
+        kind, guard, id_ = fields.numbers("B32s32s")
+        fields.require(kind in list(GuardKind), "has an unknown kind of guard")
+        return cls(GuardKind(kind), guard, id_, fields.take(32 * (kind == GuardKind.SERVER)))
+
+
 def new_enrolment() -> bytes:
     return _DATED.pack(_DATE_MARK, int(time.time()) % 2**32, os.urandom(22))
 
@@ -60,6 +88,7 @@ class Binding:
     instance: int
     has_device_secret: bool
     stretch: Stretch | None  # None without a PIN
+    latch: Latch | None = None  # None without a guard
 
     @property
     def enrolled_at(self) -> int | None:
@@ -71,16 +100,17 @@ class Binding:
         flags = (self.stretch is not None) | self.has_device_secret << 1
         return b"".join(
             [
-                MAGIC + struct.pack("<H", FORMAT),
+                MAGIC + struct.pack("<H", GUARDED if self.latch else PLAIN),
                 wire.text(self.user),
                 struct.pack("<32s32sIB", self.enrolment, self.scheme, self.instance, flags),
                 struct.pack("<16sIBB", *self.stretch) if self.stretch else b"",
+                self.latch.encode() if self.latch else b"",
             ]
         )
 
     @classmethod
     def parse(cls, fields: wire.Fields) -> Self:
-        fields.start(MAGIC, FORMAT)
+        version = fields.start(MAGIC, GUARDED, oldest=PLAIN)
         user = fields.text()
         enrolment, scheme, instance, flags = fields.numbers("32s32sIB")
         fields.require(flags < 4, "has unknown flags")
@@ -92,7 +122,8 @@ class Binding:
                 and 8 * stretch.lanes <= stretch.kib <= limits.ARGON2_KIB,
                 "asks for Argon2 settings out of range",
             )
-        return cls(user, enrolment, scheme, instance, bool(flags & 2), stretch)
+        latch = Latch.parse(fields) if version == GUARDED else None
+        return cls(user, enrolment, scheme, instance, bool(flags & 2), stretch, latch)
 
 
 @dataclass(frozen=True)

@@ -23,13 +23,14 @@ class Fields:
         if not condition:
             raise self._error(f"{self._what} {problem}")
 
-    def start(self, magic: bytes, version: int) -> None:
+    def start(self, magic: bytes, version: int, oldest: int | None = None) -> int:
         self.require(self.take(len(magic)) == magic, "does not start as one should")
         (found,) = self.numbers("H")
         self.require(
-            found == version,
+            (oldest or version) <= found <= version,
             f"has format {found}, not {version} (if a later release wrote it, upgrade glancekey)",
         )
+        return int(found)
 
     def view(self, size: int) -> memoryview:
         self.require(size <= len(self._rest), "is cut short")

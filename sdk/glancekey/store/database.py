@@ -13,7 +13,7 @@ from glancekey.basics.files import sync_folder
 from glancekey.errors import DamagedRecord, GlancekeyError, StoreError, Unsynced
 
 FILE_NAME = "glancekey.db"
-FORMAT = 1
+PLAIN, GUARDED = 1, 2  # the formats; a store takes the second with its first latch
 _APPLICATION_ID = int.from_bytes(b"GKST")
 _BUSY_SECONDS = 30
 _TABLES = (
@@ -24,6 +24,13 @@ _TABLES = (
     " modality TEXT NOT NULL, profile TEXT NOT NULL, PRIMARY KEY (user, number)) WITHOUT ROWID",
     "CREATE TABLE secrets (user TEXT, name TEXT, data BLOB NOT NULL, PRIMARY KEY (user, name))",
 )
+_LATCHES = (
+    "CREATE TABLE latches (id BLOB PRIMARY KEY, user TEXT NOT NULL, kind INTEGER NOT NULL,"
+    " guard BLOB NOT NULL, state TEXT NOT NULL)",
+    "CREATE INDEX latches_by_user ON latches (user)",
+    "CREATE INDEX latches_by_state ON latches (state)",
+)
+_SCHEMAS = {PLAIN: {*_TABLES}, GUARDED: {*_TABLES, *_LATCHES}}
 _ALWAYS = ("PRAGMA cell_size_check = ON", "PRAGMA temp_store = MEMORY")
 _FOR_WRITING = (
     "PRAGMA journal_mode = DELETE",  # a write-ahead log would keep old pages
@@ -56,7 +63,7 @@ class Database:
                     for table in _TABLES:
                         db.execute(table)
                     db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT}")
+                    db.execute(f"PRAGMA user_version = {PLAIN}")
 
     def _create_privately(self, folder: Path) -> None:
         missing = [path for path in (folder, *folder.parents) if not path.exists()]
@@ -86,10 +93,10 @@ class Database:
             return False
         if application != _APPLICATION_ID:
             raise StoreError(f"{self.path} is not a glancekey store")
-        if version != FORMAT:
-            raise StoreError(f"{self.path} has format {version}, not {FORMAT}; upgrade glancekey")
+        if version not in _SCHEMAS:
+            raise StoreError(f"{self.path} has format {version}, not {GUARDED}; upgrade glancekey")
         # A view or a trigger could run for ever, or keep a copy of a revoked record.
-        if tables != set(_TABLES):
+        if tables != _SCHEMAS[version]:
             raise self._damaged()
         return True
 
@@ -128,6 +135,16 @@ class Database:
                 "so a power cut could undo it"
             )
         return StoreError(f"cannot use {self.path}: {error}; nothing was changed or lost")
+
+
+def has_latches(db: sqlite3.Connection) -> bool:
+    return bool(db.execute("PRAGMA user_version").fetchone() == (GUARDED,))
+
+
+def allow_latches(db: sqlite3.Connection) -> None:
+    if not has_latches(db):
+        for statement in (*_LATCHES, f"PRAGMA user_version = {GUARDED}"):
+            db.execute(statement)
 
 
 def _make_private(path: Path, mode: int) -> None:

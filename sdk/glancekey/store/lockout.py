@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from glancekey.cancel import Cancel
-from glancekey.errors import LockedOut, StoreError
+from glancekey.errors import GuardError, LockedOut, StoreError
 from glancekey.store.queries import Transaction
 from glancekey.store.store import Store
 from glancekey.store.tallies import Moment, Slot, Tally
@@ -47,14 +47,20 @@ def forgive(transaction: Transaction, user: str) -> None:
 
 @contextmanager
 def attempt(store: Store, user: str, cancel: Cancel) -> Iterator[None]:
-    """Count a failure, for the caller to forgive."""
+    """Count a failure, for the caller to forgive. With no answer from a guard, none was tried."""
     with _turn(store, user, cancel) as slot, ThreadPoolExecutor(1) as background:
+        before, tried = slot.read(), True
         slot.write(_after(_check(slot, has_turn=True) + 1))
         syncing = background.submit(slot.sync)  # the disk works while the images are embedded
         try:
             yield
+        except GuardError:
+            tried = False
+            raise
         finally:
-            if (tally := slot.read()).wait:  # the wait runs from the end of the attempt
+            if not tried:
+                slot.write(before)
+            elif (tally := slot.read()).wait:  # the wait runs from the end of the attempt
                 slot.write(_after(tally.failures))
             syncing.result()
 

@@ -13,6 +13,7 @@ from glancekey.errors import AlreadyEnrolled, DamagedRecord, UnknownUser, WrongK
 from glancekey.formats import record as records
 from glancekey.formats.record import Head, Record
 from glancekey.keys import Key
+from glancekey.store.latches import Latches
 
 if TYPE_CHECKING:
     from glancekey.formats.scheme import Scheme
@@ -37,6 +38,7 @@ class Enrolment:
     looks: int = 0
     record_bytes: int = 0
     enrolled_at: int | None = None  # Unix time, if the record says
+    guard: str | None = None  # "tpm" or "server"
 
 
 class Transaction:
@@ -45,6 +47,7 @@ class Transaction:
     def __init__(self, db: sqlite3.Connection, folder: Path) -> None:
         self.db = db
         self.folder = folder
+        self.latches = Latches(db)
 
     def users(self) -> list[str]:
         query = (
@@ -143,7 +146,11 @@ class Transaction:
 
     def enrolment(self, user: str) -> Enrolment:
         self.require_user(user)
-        number, extractor, modality, profile = (self.instances(user) or [(0, "", "", "")])[-1]
+        rows = self.instances(user) or [(0, "", "", "")]
+        with suppress(DamagedRecord):  # an imported record need not have the highest number
+            current = self.head(user).binding.instance
+            rows = [row for row in rows if row[0] == current] or rows
+        number, extractor, modality, profile = rows[-1]
         names = tuple(self.secret_names(user))
         known = Enrolment(user, modality, profile, number, extractor, names, damaged=True)
         with suppress(DamagedRecord):
@@ -156,6 +163,7 @@ class Transaction:
                 looks=head.looks,
                 enrolled_at=head.binding.enrolled_at,
                 record_bytes=head.record_bytes,
+                guard=latch.kind.name.lower() if (latch := head.binding.latch) else None,
             )
             self.record(user)
             known = replace(known, damaged=False)
@@ -166,13 +174,18 @@ class Transaction:
         binding = record.binding
         if any(number >= binding.instance for number, *_ in self.instances(binding.user)):
             raise AlreadyEnrolled(f"{binding.user} was enrolled again meanwhile; start over")
+        self.adopt(record, scheme)
+
+    def adopt(self, record: Record, scheme: "Scheme") -> None:
+        """`add`, whatever instances the user has had."""
+        binding = record.binding
         self.db.execute(
             "INSERT INTO schemes VALUES (?, ?)"
             " ON CONFLICT (id) DO UPDATE SET data = excluded.data WHERE data != excluded.data",
             (scheme.id, scheme.encode()),
         )
         self.db.execute(
-            "INSERT INTO instances VALUES (?, ?, ?, ?, ?)",
+            "REPLACE INTO instances VALUES (?, ?, ?, ?, ?)",
             (binding.user, binding.instance, scheme.extractor, scheme.modality, scheme.profile),
         )
         self.put(record)
@@ -183,10 +196,12 @@ class Transaction:
             " ON CONFLICT (user) DO UPDATE SET data = excluded.data",
             (record.binding.user, record.encode()),
         )
+        self.latches.keep_only(record.binding.user, record.binding.latch)
 
     def remove(self, user: str) -> None:
         for table in ("records", "secrets"):
             self.db.execute(f"DELETE FROM {table} WHERE user = ?", (user,))
+        self.latches.keep_only(user, None)
 
     def secret_names(self, user: str) -> list[str]:
         query = "SELECT CAST(name AS TEXT) FROM secrets WHERE user = ? ORDER BY name"
