@@ -2,12 +2,15 @@
 
 import io
 import itertools
+import os
+from functools import partial
 
 import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
+import spoilt
 from glancekey import BadCapture, Bundle, Enroller, NoMatch, Store, Verifier, eyes
 from glancekey.pipeline.images import decode
 
@@ -85,6 +88,11 @@ FORMS = {
         cv2.resize(scene((pixels, 3, 180, 60)), (4000, 3000)), "RGB", "JPEG"
     ),
     "lit face on black": lambda pixels: scene((pixels, 1, 400, 200)),
+    **{f"turned {90 * n}": partial(np.rot90, k=n) for n in (1, 2, 3)},
+    **{
+        f"tilted {degrees}": lambda x, d=degrees: spoilt.tilted(scene((x, 2, 230, 130)), d)
+        for degrees in (35, -50)
+    },
     "tilted": lambda pixels: np.asarray(
         Image.fromarray(scene((pixels, 2, 230, 130))).rotate(25, Image.BICUBIC)
     ),
@@ -95,6 +103,28 @@ FORMS = {
 def test_each_form_of_the_photos_gives_the_same_key(ada, probes, form):
     verify, key = ada
     assert verify(map(FORMS[form], probes)) == key
+
+
+def test_an_upright_face_takes_two_looks(face, photos, monkeypatch):
+    looks, finder = [], face.modality._find
+    detect = finder._detect
+    monkeypatch.setattr(finder, "_detect", lambda pixels: looks.append(1) or detect(pixels))
+    crops = [face.modality.crop(decode(path)) for path in photos("Amelie_Mauresmo")[:3]]
+    assert len(looks) == 6 and not any(crop.unstraightened for crop in crops)
+
+
+def test_a_record_of_a_face_that_was_left_tilted_still_opens(face, photos, store, monkeypatch):
+    images = [spoilt.tilted(decode(path), 42) for path in photos("Amelie_Mauresmo")[:5]]
+    with monkeypatch.context() as as_it_was:
+        crop = face.modality.crop
+        as_it_was.setattr(face.modality, "crop", lambda image: crop(image).unstraightened or crop(image))
+        as_it_was.setattr("glancekey.enroller.new_enrolment", lambda: os.urandom(32))
+        as_it_was.setattr("glancekey.pipeline.reading.require_clear", lambda *_: None)
+        key = Enroller(face, store).enroll("ada", images[:5], pin=None)
+    assert Verifier(face, store).verify("ada", images[:3]) == key
+    monkeypatch.setattr("glancekey.formats.record.Binding.enrolled_at", 1)
+    with pytest.raises(NoMatch):
+        Verifier(face, store).verify("ada", images[:3])
 
 
 def test_a_path_with_spaces_and_accents(ada, probes, tmp_path):

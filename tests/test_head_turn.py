@@ -154,9 +154,25 @@ def test_a_hint_names_the_cause(face, ada, photos, cause, spoil):
     assert heard == [cause]
 
 
-def test_a_key_tells_how_hard_its_login_was(face, photos, store):
+def test_a_key_tells_how_hard_its_login_was(face, photos, store, monkeypatch):
     assert Enroller(face, store).enroll("ada", photos(2)[:5], pin=None).effort is None
     easy = Verifier(face, store).verify("ada", photos(2)[:3]).effort
-    hard = Verifier(face, store).verify("ada", iter([*photos(4)[:4], *photos(2)])).effort
-    assert (easy.frames, easy.hard, hard.hard) == (1, False, True)
-    assert hard.frames > 4 and hard.hashes > 100 * easy.hashes
+    late = Verifier(face, store).verify("ada", iter([*photos(4)[:3], *[photos(2)[0]] * 9])).effort
+    assert (easy.frames, easy.hard) == (1, False)
+    assert late.frames > 3 and late.hashes > 100 * easy.hashes
+    monkeypatch.setattr("glancekey.pipeline.engine._HARD_SHARE", easy.hashes / 2 / 2**24)
+    assert Verifier(face, store).verify("ada", photos(2)[:3]).effort.hard
+
+
+def test_a_search_takes_only_frames_that_a_check_has_seen(face, ada, people):
+    (ada[0].folder / "glancekey.db-failures").unlink()
+    victim, stranger = ([poses[pan] for pan in (0, -15, -30, 15, 30)] for poses in people)
+
+    def is_the_stranger(frames):
+        return all(any(np.array_equal(f, one) for one in stranger) for f in frames) or None
+
+    verifier = Verifier(face, ada[0], liveness=is_the_stranger)
+    with pytest.raises(NoMatch):
+        verifier.verify("ada", iter([*victim, *[stranger[0]] * 9]), feedback=str)
+    with pytest.raises(BadInput, match=r"HeadTurn\(\)"):
+        Verifier(face, ada[0], liveness=HeadTurn)

@@ -107,8 +107,12 @@ def test_a_cancelled_task_tells_whether_it_rotated(ada, monkeypatch, late):
         reached.set()
         cancelled.wait(30)
 
+    async def dialog(_):
+        reached.set()
+        await asyncio.Event().wait()
+
     async def main():
-        task = asyncio.create_task(aio.run(rotate, show_code=None if late else pause))
+        task = asyncio.create_task(aio.run(rotate, show_code=None if late else dialog))
         await asyncio.to_thread(reached.wait, 30)
         task.cancel()
         await asyncio.sleep(0.01)
@@ -120,6 +124,18 @@ def test_a_cancelled_task_tells_whether_it_rotated(ada, monkeypatch, late):
     task = asyncio.run(main())
     assert task.cancelled() == works(site.verifier, old) == (not late)
     assert task.cancelled() or task.result() == site.verify("ada")
+
+
+def test_a_coroutine_has_shown_the_code_before_it_is_stored(ada):
+    site, rotate, old = ada
+    seen = []
+
+    async def dialog(code):
+        await asyncio.sleep(0.1)
+        seen.extend([code, works(site.verifier, old)])
+
+    assert asyncio.run(aio.run(rotate, show_code=dialog)) == site.verifier.recover("ada", seen[0])
+    assert seen[1]
 
 
 @pytest.fixture(scope="module")

@@ -54,9 +54,22 @@ def test_another_users_recovery_code_does_not(site):
         site.enroller.add_look("ada", stand_in.images("eve"), key=key, pin=PIN, recovered=recovered)
 
 
-@pytest.mark.parametrize("theirs", [1, 3, 8])
-def test_someone_who_was_in_the_opening_frames_cannot_take_over(face, photos, store, theirs):
-    owner, other = ([decode(path) for path in photos(person)] for person in (2, 4))
+LOOK_ALIKES = [(8, 12), (12, 8), (20, 2)]
+
+
+@pytest.mark.parametrize("pair", LOOK_ALIKES)
+def test_a_look_alike_cannot_hide_among_the_new_images(face, photos, store, pair):
+    owner, other = map(photos, pair)
+    key = Enroller(face, store).enroll("ada", owner[:5], pin=None)
+    with pytest.raises(BadCapture) as caught:
+        Enroller(face, store).rotate("ada", [*owner[:3], *other[:3]], key=key, pin=None)
+    assert caught.value.reason == "different people"
+
+
+@pytest.mark.parametrize("pair", LOOK_ALIKES)
+@pytest.mark.parametrize("theirs", [1, 2, 8])
+def test_someone_who_was_in_the_opening_frames_cannot_take_over(face, photos, store, pair, theirs):
+    owner, other = ([decode(path) for path in photos(person)] for person in pair)
     enroller = Enroller(face, store)
     enroller.enroll("ada", owner[:5], pin=None)
     key = Verifier(face, store).verify("ada", iter([*other[:theirs], *owner]))

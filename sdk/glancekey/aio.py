@@ -1,8 +1,9 @@
 """Enrolment and verification from asyncio."""
 
 import asyncio
+import inspect
 from collections.abc import Callable
-from concurrent.futures import Executor
+from concurrent.futures import Executor, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -11,6 +12,7 @@ from glancekey.cancel import Cancel
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_CANCEL_POLL = 0.05
 
 
 async def run(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -18,14 +20,32 @@ async def run(method: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T
 
         key = await aio.run(verifier.verify, "ada", camera, pin=pin, feedback=label.set_text)
 
-    `feedback` is called on the event loop. Cancelling the task cancels the method, unless it
+    `feedback` and `show_code` are called on the event loop, and `show_code` may be a coroutine
+    function. Cancelling the task cancels the method, unless it
     is already storing a change: then its result is returned, as the change has happened.
     """
     options: dict[str, Any] = kwargs
     options["cancel"] = cancel = options.get("cancel") or Cancel()
     if feedback := options.get("feedback"):
         options["feedback"] = partial(asyncio.get_running_loop().call_soon_threadsafe, feedback)
+    if show_code := options.get("show_code"):
+        options["show_code"] = partial(_wait_for, asyncio.get_running_loop(), cancel, show_code)
     return await in_thread(partial(method, *args, **kwargs), cancel)
+
+
+def _wait_for(
+    loop: asyncio.AbstractEventLoop, cancel: Cancel, show_code: Callable[[str], object], code: str
+) -> None:
+    async def show() -> None:
+        if inspect.isawaitable(shown := show_code(code)):
+            await shown
+
+    showing = asyncio.run_coroutine_threadsafe(show(), loop)
+    while not (wait([showing], _CANCEL_POLL).done or cancel.is_set()):
+        pass
+    showing.cancel()
+    cancel.check()
+    showing.result()
 
 
 async def in_thread(work: Callable[[], T], cancel: Cancel, executor: Executor | None = None) -> T:

@@ -59,7 +59,9 @@ class _Turns:
         return len(self.evidence) / 3
 
     def verdict(self) -> bool | None:
-        return False if self._refused else len(self.evidence) == 3 or None
+        if self._refused:
+            return False
+        return True if len(self.evidence) == 3 else None
 
     def vouched(self, frames: Sequence[Frame]) -> list[Frame]:
         return [frame for frame in frames if frame in self._track]

@@ -60,7 +60,7 @@ def require_reader() -> None:
     if (status := _stdout_status()) and os.path.samestat(status, os.stat(os.devnull)):  # noqa: PTH116
         raise BadInput(
             "standard output is closed or discarded, so nobody would see the new "
-            "recovery code; send it somewhere, or pass --no-recovery-code to do without one"
+            "recovery code; send it to a terminal, a file or a pipe"
         )
 
 

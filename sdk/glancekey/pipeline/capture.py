@@ -121,7 +121,9 @@ class Capture:
         else:
             advice = seen.frame.crop.advice
             self._advised = self._advised + 1 if advice else 0
-            phrase = (self._advised > _ADVICE_FRAMES and prompt) or advice or prompt or "ok"
+            if prompt and self._advised > _ADVICE_FRAMES:
+                advice = None
+            phrase = advice or prompt or "ok"
         listed = number / self.length if self.length else 0
         progress = float(np.mean([director.progress for director in directors] or [listed]))
         box = seen.crop.box if seen.crop else None
@@ -144,8 +146,8 @@ class Capture:
 
     @property
     def may_prompt(self) -> bool:
-        """Whether someone is listening, and is not being prompted already."""
-        return bool(self.feedback) and self.is_stream and not self._challenges
+        """Whether someone is listening, and no liveness check decides which frames count."""
+        return bool(self.feedback) and self.is_stream and not self.liveness
 
     def vouched(self, frames: Iterable[Frame]) -> list[Frame]:
         """The frames, less any that are not of the head that is meeting the challenges."""
@@ -177,6 +179,8 @@ class Capture:
 
 
 def checks(liveness: Liveness | Iterable[Liveness]) -> tuple[Liveness, ...]:
-    return (
-        (liveness,) if callable(liveness) or isinstance(liveness, Challenger) else tuple(liveness)
-    )
+    given = tuple(liveness) if isinstance(liveness, Iterable) else (liveness,)
+    for check in given:
+        if isinstance(check, type) or not (callable(check) or isinstance(check, Challenger)):
+            raise BadInput("a liveness check is a function, or an object such as HeadTurn()")
+    return given

@@ -16,7 +16,7 @@ from glancekey.pipeline.reading import Reader
 from glancekey.pipeline.schedule import Try, login_guide, tries
 from glancekey.pipeline.symbols import instance
 
-_HARD_SHARE = 1 / 32  # of the budget: more than the quick tries of a few frames
+_HARD_SHARE = 1 / 128  # of the budget: more than a quick try has
 _READ_AHEAD = 3  # frames to read while Argon2id runs
 
 
@@ -62,6 +62,7 @@ class Opening:
         self._reader, self._factors, self._capture = reader, factors, capture
         symbols = instance(reader.scheme, record.binding.instance)
         self._opener = lockers.Opener(symbols, record.looks, factors, capture.cancel)
+        self._may_be_tilted = record.binding.enrolled_at is None  # release 0.1.0 made it
         guide = login_guide(capture, reader)
         frames = capture.frames(reader, Use.VERIFY, guide)
         if (first := next(frames, None)) is None:
@@ -73,13 +74,16 @@ class Opening:
         for now in self._tries:
             if self._better_read_on(now):
                 continue
-            if secret := self._opener.open(now.readings(self._reader), now.share):
-                return Opened(secret, self._owner(now), self._effort())
+            before = self._opener.hashes
+            readings = now.readings(self._reader, tilted_too=self._may_be_tilted)
+            if secret := self._opener.open(readings, now.share):
+                return Opened(secret, self._owner(now), self._effort(self._opener.hashes - before))
         raise NoMatch("no match")
 
-    def _effort(self) -> Effort:
-        hashes, budget = self._opener.hashes, self._reader.scheme.budget
-        return Effort(self._capture.usable, hashes, hard=0 < budget * _HARD_SHARE < hashes)
+    def _effort(self, last_try: int) -> Effort:
+        """Earlier tries may have gone on a passer-by, so only the last says how hard it was."""
+        hard = 0 < self._reader.scheme.budget * _HARD_SHARE < last_try
+        return Effort(self._capture.usable, self._opener.hashes, hard)
 
     def _better_read_on(self, now: Try) -> bool:
         """While the PIN is still being stretched, another frame costs nothing."""

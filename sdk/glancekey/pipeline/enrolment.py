@@ -81,7 +81,7 @@ def _require_several_images(frames: Sequence[Frame]) -> None:
 
 
 def _require_one_person(frames: Sequence[Frame], reader: Reader) -> None:
-    cosines = _cosines(reader, [frame.crop for frame in frames])
+    cosines = pairwise_cosines(reader, [frame.crop for frame in frames])
     odd, across = weakest_split(cosines)
     rest = np.delete(np.delete(cosines, odd, axis=0), odd, axis=1)
     within = rest[np.triu_indices(len(rest), 1)].mean() if len(rest) > 1 else 0
@@ -114,7 +114,7 @@ def _spread_from_latest(frames: list[Frame], count: int) -> list[Frame]:
     return frames[:: -max(1, len(frames) // count)]
 
 
-def _cosines(reader: Reader, crops: Sequence[Crop]) -> Floats:
+def pairwise_cosines(reader: Reader, crops: Sequence[Crop]) -> Floats:
     """Between each two crops, at the pose that suits them best."""
     posed = np.stack([reader.read_each_pose([crop]) for crop in crops])
     cosines = np.einsum("ad,bpd->abp", posed[:, 0], posed).max(axis=2)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ _STREAM_WINDOW = 8  # the latest frames make a stream's reading
 _EARLY_FRAMES = 30  # each of these gets a try
 _QUICK_SHARE = 1 / 128  # takes about as long as one more frame would
 _THOROUGH_SHARE, _THOROUGH_AT = 1 / 8, (3, 8, 16)
-_BEST_SHARE = 2 / 3  # of what is left
+_BEST_SHARE, _STEADY_SHARE = 2 / 3, 1 / 2  # of what is left
 _LATE_STEP = 4  # frames between later tries
 _SAME_VIEW = 0.95
 
@@ -30,7 +31,7 @@ class Try(NamedTuple):
     share: float  # of the budget; the last try has all that is left
     quick: bool = False  # upright only, and without the views that add little
 
-    def readings(self, reader: Reader) -> Iterable[tuple[float, Floats]]:
+    def readings(self, reader: Reader, *, tilted_too: bool) -> Iterable[tuple[float, Floats]]:
         """A reading for each pose, with the pose's cost. Frames that each pass the gate may still
         add up to an empty reading, and then there are none."""
         crops = [frame.crop for frame in self.frames]
@@ -39,7 +40,15 @@ class Try(NamedTuple):
         except BadCapture:
             return ()
         poses = () if self.quick else reader.modality.poses[1:]
-        return chain([(0, upright)], ((p.cost, reader.read(crops, p.degrees)) for p in poses))
+        others = ((pose.cost, reader.read(crops, pose.degrees)) for pose in poses)
+        return chain([(0, upright)], others, self._unstraightened(reader) if tilted_too else ())
+
+    def _unstraightened(self, reader: Reader) -> Iterator[tuple[float, Floats]]:
+        crops = [frame.crop for frame in self.frames]
+        if any(crop.unstraightened for crop in crops):
+            with suppress(BadCapture):
+                tilted = [crop.unstraightened or crop for crop in crops]
+                yield 0, reader.read(tilted, quick=self.quick, use=Use.VERIFY)
 
 
 def login_guide(capture: Capture, reader: Reader) -> Guide | None:
@@ -52,23 +61,24 @@ def tries(frames: Iterable[Frame], capture: Capture, guide: Guide | None) -> Ite
     """Short tries as the frames arrive, then the last. Liveness comes before each, or its error
     would confirm the face and the PIN to a forger."""
     window: deque[Frame] = deque(maxlen=_STREAM_WINDOW if capture.is_stream else None)
-    pace = _Pace(capture.is_stream)
+    pace, readable = _Pace(capture.is_stream), []
     for frame in frames:
         window.append(frame)
-        if not capture.is_live(window):
+        readable = _readable(window, capture)
+        if not capture.is_live(readable):
             continue
         if guide and guide.has_turned:
             yield pace.best_try(list(guide.posed))
             guide = None
-        elif now := pace.next_try(_readable(window, capture)):
+        elif now := pace.next_try(readable):
             yield now
-    capture.require_live(window)
-    yield Try(_readable(window, capture), 1)
+    capture.require_live(readable)
+    yield Try(readable, 1)
 
 
 def _readable(window: Iterable[Frame], capture: Capture) -> list[Frame]:
     """Only the head that met a challenge may open the key, and the frames that met it take part."""
-    return list(dict.fromkeys([*capture.evidence(), *capture.vouched(window)]))
+    return list(dict.fromkeys([*capture.evidence(), *capture.vouched(window)])) or list(window)
 
 
 class _Pace:
@@ -78,6 +88,7 @@ class _Pace:
         self._is_stream = is_stream
         self._count = 0
         self._left = 1.0
+        self._was_steady = False
         self._searched: list[Floats] = []
 
     def next_try(self, frames: list[Frame]) -> Try | None:
@@ -102,12 +113,13 @@ class _Pace:
         return Try(frames, min(_QUICK_SHARE, self._left / 32), quick=True)
 
     def _late(self, frames: list[Frame]) -> Try | None:
-        """Only a view that has changed is worth more of what is left."""
+        """A changed view is worth a little of what is left, and a steady one more, once."""
         if not self._is_stream or self._count % _LATE_STEP:
             return None
-        if (np.stack(self._searched) @ _mean(frames)).max() > _SAME_VIEW:
-            return None
-        return Try(frames, self._left * _THOROUGH_SHARE)
+        if (np.stack(self._searched) @ _mean(frames)).max() < _SAME_VIEW:
+            return Try(frames, self._left * _THOROUGH_SHARE)
+        first_steady, self._was_steady = not self._was_steady, True
+        return Try(frames, self._left * _STEADY_SHARE) if first_steady else None
 
 
 def _mean(frames: Sequence[Frame]) -> Floats:

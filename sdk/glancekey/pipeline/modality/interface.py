@@ -23,6 +23,7 @@ class Crop:
     pixels: Pixels
     weight: float = 1.0
     box: Box | None = None  # where it is in its image
+    unstraightened: "Crop | None" = None  # as release 0.1.0 would have enrolled it, if that differs
 
     @property
     def advice(self) -> str | None:

@@ -33,7 +33,7 @@ class Face:
     def crop(self, image: Pixels) -> Crop:
         rgb = image if image.ndim == 3 else np.repeat(image[..., None], 3, axis=2)
         try:
-            crop = FaceCrop.of(rgb, self._find(rgb))
+            crop = FaceCrop.of(rgb, *self._find(rgb))
         except BadCapture as fault:
             if fault.reason == "no face" and has_glare(_middle(rgb)):
                 raise BadCapture("glare", "the image is washed out; turn from the light") from None

@@ -23,7 +23,7 @@ class FaceCrop(Crop):
     framing: str | None = field(kw_only=True)  # what is wrong with its place in the image
 
     @classmethod
-    def of(cls, rgb: Pixels, landmarks: Floats) -> Self:
+    def of(cls, rgb: Pixels, landmarks: Floats, first_look: Floats | None = None) -> Self:
         matrix = similarity(landmarks, POINTS)
         zoom = float(np.hypot(*matrix[0, :2]))
         centre = np.linalg.solve(matrix[:, :2], SIZE / 2 - matrix[:, 2])
@@ -31,6 +31,7 @@ class FaceCrop(Crop):
         return cls(
             warp(rgb, matrix, SIZE),
             box=Box(*map(round, corner), *map(round, sides)),
+            unstraightened=None if first_look is None else cls.of(rgb, first_look),
             landmarks=landmarks @ matrix[:, :2].T + matrix[:, 2],
             framing=_framing(rgb, landmarks, SIZE / zoom),
         )
