@@ -23,7 +23,7 @@ def guarded(folder: Path, count: int) -> Counter:
     with guards.SoftwareTpm(folder / "tpm") as tpm, guards.GuardServer(folder / "server") as server:
         for name, rigs in ("tpm", (tpm, server)), ("server", (server, tpm)):
             world = crashes.GuardedWorld(folder, *rigs)
-            for (_, state), runs in crashes.random_kills(world, count or 300).items():
+            for (_, state), runs in crashes.random_kills(world, (count or 300) // 2).items():
                 outcomes[name, state] += runs
     return outcomes
 

@@ -5,6 +5,7 @@ import os
 import random
 import statistics
 import time
+import timeit
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -35,6 +36,10 @@ def login(folder: Path, rounds: int) -> None:
             "server, PostgreSQL, TLS": guards.GuardServer(folder / "pg", url, tls=True),
         }
         chosen = {"none": None} | {n: stack.enter_context(rig).guard() for n, rig in rigs.items()}
+        print("the guard's part alone: best and median ms")
+        for name, guard in list(chosen.items())[1:]:
+            taken = _exchanges(guard, rounds)
+            print(f"  {name:26}{min(taken):7.1f}{statistics.median(taken):7.1f}")
         for pin in ("206714", None):
             times: dict[str, list[float]] = {name: [] for name in chosen}
             for name, guard in chosen.items():
@@ -50,6 +55,16 @@ def login(folder: Path, rounds: int) -> None:
             for name, taken in times.items():
                 added = statistics.median(a - b for a, b in zip(taken, times["none"], strict=True))
                 print(f"  {name:26}{statistics.median(taken):7.1f}{added:+7.1f}")
+
+
+def _exchanges(guard: Guard, rounds: int) -> list[float]:
+    latch, _ = guard.create("ada", QUESTION, KEY, lambda _: None)
+    return timeit.repeat(
+        lambda: guard.answer(latch, lambda: QUESTION).confirm(KEY),
+        timer=lambda: 1000 * time.perf_counter(),
+        repeat=rounds,
+        number=1,
+    )
 
 
 def load(folder: Path, seconds: int) -> None:
@@ -125,7 +140,7 @@ def room(folder: Path, _: int) -> None:
 
 
 def main() -> None:
-    runs = {"login": (login, 100), "load": (load, 10), "room": (room, 0)}
+    runs = {"login": (login, 40), "load": (load, 5), "room": (room, 0)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", choices=runs)
     for name in parser.parse_args().runs:

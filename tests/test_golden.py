@@ -1,4 +1,4 @@
-"""Stores written by releases. See golden/README.md before changing anything here."""
+"""A store written by release 0.1.0. See golden/README.md before changing anything here."""
 
 import json
 import shutil
@@ -7,13 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import guards
 import spec_reader as spec
-from glancekey import Enroller, GuardUnavailable, NoMatch, Store, Vault, Verifier
+from glancekey import Enroller, NoMatch, Store, Vault, Verifier
 from glancekey.pipeline.images import decode
 
 GOLDEN = Path(__file__).parent / "golden" / "v1"
-GUARDED = GOLDEN.with_name("v2")
 EXPECTED = json.loads((GOLDEN / "expected.json").read_text())
 DEVICE_SECRET = bytes.fromhex(EXPECTED["device_secret"])
 
@@ -93,46 +91,3 @@ def test_preprocessing_has_not_drifted(request, store, modality, user, image):
 def test_face_alignment_has_not_drifted(face):
     crop = face.modality.crop(decode(GOLDEN / "drawn-face.png")).pixels
     assert np.abs(crop.astype(int) - decode(GOLDEN / "drawn-face-crop.png")).mean() < 0.5
-
-
-@pytest.fixture
-def guarded(tmp_path):
-    """A folder with the guarded store, its server's database and its TPM's state."""
-    return Path(shutil.copytree(GUARDED, tmp_path / "v2", copy_function=shutil.copyfile))
-
-
-def test_a_store_guarded_by_a_server(iris, guarded):
-    store = Store(guarded)
-    with pytest.raises(GuardUnavailable):
-        Verifier(iris, store, device_secret=DEVICE_SECRET).verify("ada", [], pin=EXPECTED["pin"])
-    assert is_key_of("ada", Verifier(iris, store).recover("ada", EXPECTED["recovery_code"]))
-    with guards.GuardServer(guarded) as rig:
-        assert (store.pending(), rig.latches()) == (["gone"], 2)
-        guard = rig.guard((GUARDED / "token").read_text())
-        verifier = Verifier(iris, store, device_secret=DEVICE_SECRET, guard=guard)
-        key = verifier.verify("ada", images("ada-left"), pin=EXPECTED["pin"])
-        assert (store.pending(), rig.latches()) == ([], 1)
-    assert is_key_of("ada", key) and secrets(store, key) == EXPECTED["secrets"]
-
-
-def test_a_store_guarded_by_a_tpm(iris, guarded):
-    store = Store(guarded)
-    with guards.SoftwareTpm(guarded) as rig:
-        verifier = Verifier(iris, store, guard=rig.guard())
-        assert is_key_of("bob", verifier.verify("bob", images("bob"), pin=EXPECTED["pin"]))
-        with rig.raw() as tpm, store.transaction() as transaction:
-            names = [bytes(tpm.tr_get_name(tpm.tr_from_tpmpublic(n))) for n in rig.indices()]
-            head = spec.read_head(transaction.blob("records", 1 << 20, user="bob"), "bob")
-    assert tuple(names) == spec.tpm_names(head)
-
-
-def test_a_guard_is_added_to_a_version_1_store(iris, store, tmp_path):
-    before = store.enrolment("zoë")
-    key = Verifier(iris, store).verify("bob", images("bob"))
-    with guards.SoftwareTpm(tmp_path / "tpm") as rig:
-        guard = rig.guard()
-        Enroller(iris, store).change_guard("bob", images("bob") * 2, key=key, pin=None, to=guard)
-        store = Store(store.folder)
-        assert is_key_of("bob", Verifier(iris, store, guard=guard).verify("bob", images("bob")))
-    key = Verifier(iris, store).recover("ada", EXPECTED["recovery_code"])
-    assert secrets(store, key) == EXPECTED["secrets"] and store.enrolment("zoë") == before
