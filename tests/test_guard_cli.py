@@ -80,6 +80,10 @@ def test_changing_guards(run, server, tmp_path):
             "enroll ada enrol --bundle iris --guard http://a.example --guard-token enrol/0.png",
             "HTTP",
         ),
+        (
+            f"enroll ada enrol --bundle iris --guard tpm --guard-token gk1_secret{'x' * 37}",
+            "give a file",
+        ),
         ("import-user enrol/0.png", "does not start"),
     ],
 )

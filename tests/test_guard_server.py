@@ -87,12 +87,13 @@ def test_a_stolen_kiosk_is_one_revocation(rig, tmp_path):
     spare = kiosk.copy(tmp_path / "backup", rig.guard())
     with rig.admin() as admin:
         admin.revoke_device("kiosk")
-        for user, key in keys.items():
+        for user, key in [*keys.items()] * 2:
             with pytest.raises(GuardUnavailable, match="refuses this device"):
                 kiosk.verify(user)
             assert spare.verify(user) == key
-        events = [row["event"] for row in admin.audit(3, device="kiosk")]
-        assert events == ["device revoked", *["refused: revoked device"] * 2]
+        events = [row["event"] for row in admin.audit(9, device="kiosk")]
+        assert events[3] == "device revoked" and set(events[4:]) == {"refused: revoked device"}
+        assert len(events[4:]) <= 2  # one a minute
         assert [row["name"] for row in admin.devices() if row["revoked"]] == ["kiosk"]
         with pytest.raises(BadInput, match="another name"):
             admin.add_device("kiosk", print)

@@ -67,6 +67,8 @@ def _guard(name: str, token_file: Path | None, ca: Path | None) -> "Guard | None
     kind, _, rest = name.partition(":")
     if kind not in ("tpm", "http", "https"):
         raise BadInput(f"a guard is {_CHOICES}")
+    if protocol.TOKEN.fullmatch(str(token_file)):
+        raise BadInput("anyone can read a command line; give a file that holds the token")
     token = _first_line(token_file) if token_file else b""
     if kind == "tpm":
         for_a_server = protocol.TOKEN.fullmatch(token.decode(errors="replace"))

@@ -5,6 +5,8 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import sqlalchemy as sql
@@ -43,6 +45,17 @@ def log(db: sql.Connection, event: str, device: str | None, user: str | None = N
     db.execute(_LOG, {"time": time.time(), "event": event, "device": device, "user": user})
 
 
+@lru_cache(maxsize=4096)
+def _repeats(*_: object) -> Iterator[int]:
+    return count()
+
+
+def _log_refusal(db: sql.Connection, cause: str, device: str, user: str | None = None) -> None:
+    """Once a minute for each, or a stolen token could fill the disk even after its revocation."""
+    if not next(_repeats(cause, device, user, time.time() // 60)):
+        log(db, f"refused: {cause}", device, user)
+
+
 @contextmanager
 def visit(database: Database, token: str, guard: bytes | None = None) -> Iterator["Visit"]:
     """A refusal changes nothing, but its line in the audit log is kept."""
@@ -52,7 +65,7 @@ def visit(database: Database, token: str, guard: bytes | None = None) -> Iterato
             raise Refusal(401, "credential")  # not logged, or anyone could fill the disk
         call = Visit(db, device.name, database.identity)
         if device.revoked is not None:
-            log(db, "refused: revoked device", device.name)
+            _log_refusal(db, "revoked device", device.name)
             refusal = Refusal(401, "credential")
         elif guard not in (None, database.identity):
             refusal = Refusal(409, "another guard")
@@ -60,7 +73,7 @@ def visit(database: Database, token: str, guard: bytes | None = None) -> Iterato
             try:
                 yield call
             except Refusal as error:
-                log(db, f"refused: {error.error}", device.name, call.user)
+                _log_refusal(db, error.error, device.name, call.user)
                 refusal = error
     if refusal:
         raise refusal
