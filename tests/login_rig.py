@@ -198,6 +198,8 @@ class Rig:
         command = [sys.executable, "-m", "glancekey", "daemon", "--store", self.store]
         command += ["--socket", self.socket, "--camera", self.video]
         command += ["--password-stack", self.folder / "password-stack", *options]
+        if "--guard" not in options:  # never this machine's own TPM
+            command += ["--guard", "none", "--seal-password"]
         environment = os.environ | self.environment() | {"LD_LIBRARY_PATH": str(self.folder)}
         with self.log.open("ab") as log, socket.socket(socket.AF_UNIX) as listener:
             if activated:  # as systemd does it

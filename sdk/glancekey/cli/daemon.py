@@ -9,25 +9,32 @@ import os
 import resource
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from glancekey.bundle import Bundle
-from glancekey.cli import common
+from glancekey.cli import common, guard_options
 from glancekey.cli.common import Result, Runner
 from glancekey.daemon import installation, protocol
 from glancekey.daemon.passwords import Passwords
 from glancekey.daemon.server import Server, listening
-from glancekey.daemon.service import Service, Settings
-from glancekey.errors import BadCapture, BadInput
+from glancekey.daemon.service import NOT_SEALED, Service, Settings
+from glancekey.errors import BadCapture, BadInput, GuardUnavailable
+
+if TYPE_CHECKING:
+    from glancekey.guard import Guard
 
 _M_ARENA_MAX = -8
+
+log = logging.getLogger(__name__)
 
 
 def daemon(parser: argparse.ArgumentParser) -> Runner:
     """Serve logins to pam_glancekey.so and to `glancekey login`. It runs as root."""
     common.add_bundle(parser)
     common.add_device_secret(parser)
+    guard_options.add(parser, "the TPM, if there is one")
     for name, default, summary in (
         ("--store", installation.STORE, "the store's folder"),
         ("--socket", protocol.SOCKET, "where to listen, unless systemd passes a socket"),
@@ -60,6 +67,11 @@ def daemon(parser: argparse.ArgumentParser) -> Runner:
         action=argparse.BooleanOptionalAction,
         help="ask for a turn of the head at each login (default: only where there is no PIN)",
     )
+    parser.add_argument(
+        "--seal-password",
+        action="store_true",
+        help="seal login passwords even with no guard and no device secret, to unlock the keyring",
+    )
     return _serve
 
 
@@ -77,21 +89,38 @@ def _serve(args: argparse.Namespace) -> Result:
         raise BadInput(f"{store.folder} must belong to root and have mode 700")
     bundle = common.load_bundle(args)
     _warm(bundle)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("glancekey").setLevel(logging.INFO)
     settings = Settings(
         args.camera,
         args.timeout,
         args.allow_no_pin,
         common.read_device_secret(args),
         args.head_turn,
+        guard_options.read(args) if args.guard else _machines_tpm(args),
+        args.seal_password,
     )
+    if settings.guard:
+        log.info("guard: %r", settings.guard)
+    elif not (settings.device_secret or settings.seal_password):
+        log.warning("no guard: at an enrolment %s", NOT_SEALED)
     server = Server(Service(bundle, store, passwords, settings).answer)
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("glancekey").setLevel(logging.INFO)
     with listening(args.socket) as listener:
-        log = logging.getLogger(__name__)
         log.info("ready: camera %s, device %s", settings.camera, bundle.device.name)
         asyncio.run(server.serve(listener))
     return Result("", None)
+
+
+def _machines_tpm(args: argparse.Namespace) -> "Guard | None":
+    from glancekey.guard import tpm
+
+    try:
+        if tpm.DEVICE.exists() and (guard := guard_options.read(args, "tpm")):
+            guard.identify()
+            return guard
+    except GuardUnavailable as error:
+        log.warning("not using the TPM: %s", error)
+    return None
 
 
 def _warm(bundle: Bundle) -> None:

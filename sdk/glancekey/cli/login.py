@@ -108,7 +108,7 @@ def _setup(args: argparse.Namespace) -> Result:
     if _ask(args, Request(Verb.STATUS, user)).status is Status.NOT_ENROLLED:
         enrolment = _request(args, Verb.ENROLL, user)
         terminal.note("Enrolling: look at the camera, and turn your head as it asks.")
-        _succeed(args, enrolment)
+        terminal.note(_succeed(args, enrolment).text.decode(errors="replace"))
         test = Request(Verb.LOGIN, user, enrolment.pin)
     else:
         test = _request(args, Verb.LOGIN, user)

@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from glancekey.basics import text
 from glancekey.bundle import Bundle
@@ -25,6 +25,8 @@ from glancekey.errors import (
     BadInput,
     Cancelled,
     GlancekeyError,
+    GuardForgot,
+    GuardLocked,
     LockedOut,
     NoMatch,
     SecretsRemain,
@@ -36,8 +38,15 @@ from glancekey.pipeline.frames import PROMPTS
 from glancekey.store import Store, lockout
 from glancekey.verifier import Verifier
 
+if TYPE_CHECKING:
+    from glancekey.guard import Guard
+
 T = TypeVar("T")
 
+NOT_SEALED = (
+    "the password is not sealed, so the keyring will prompt: with no TPM, guard or device secret, "
+    "a photo and a copy of the store would give it away (the daemon's --seal-password accepts that)"
+)
 _ENROL_SECONDS, _ENROL_LOGINS = 30.0, 10  # an enrolment may take the longer of the two
 _TURN_LOGINS = 2  # a login with head turns may take as long as so many without
 _HINT_AFTER = 5  # frames with one fault and no good frame among them
@@ -52,6 +61,8 @@ class Settings:
     allow_no_pin: bool
     device_secret: bytes | None = field(default=None, repr=False)
     head_turn: bool | None = None  # None asks for it only where there is no PIN
+    guard: "Guard | None" = None
+    seal_password: bool = False
 
 
 class Hints:
@@ -93,12 +104,13 @@ class Service:
         self, bundle: Bundle, store: Store, passwords: Passwords, settings: Settings
     ) -> None:
         self._store = store
-        self._enroller = Enroller(bundle, store, device_secret=settings.device_secret)
-        self._verifier = Verifier(bundle, store, device_secret=settings.device_secret)
+        secret, guard = settings.device_secret, settings.guard
+        self._enroller = Enroller(bundle, store, device_secret=secret, guard=guard)
+        self._verifier = Verifier(bundle, store, device_secret=secret, guard=guard)
         self._head_verifier = Verifier(
-            bundle, store, device_secret=settings.device_secret, liveness=HeadTurn()
+            bundle, store, device_secret=secret, guard=guard, liveness=HeadTurn()
         )
-        self._sealed = SealedPasswords(store)
+        self._sealed = SealedPasswords(store, always=settings.seal_password)
         self._passwords = passwords
         self._settings = settings
         self._enrol_seconds = max(_ENROL_SECONDS, _ENROL_LOGINS * settings.timeout)
@@ -193,12 +205,13 @@ class Service:
         self._allow_new_pin(pin)
         self._require_password(call.request)
         key = self._watch(call, self._enroller.enroll, pin=pin, timeout=self._enrol_seconds)
-        self._sealed.seal(user, call.request.password, key)
-        return Reply(Status.OK, b"enrolled, and the password is sealed")
+        if self._sealed.seal(user, call.request.password, key):
+            return Reply(Status.OK, b"enrolled, and the password is sealed")
+        return Reply(Status.OK, f"enrolled, but {NOT_SEALED}".encode())
 
     def _seal(self, call: _Call) -> Reply:
-        self._sealed.seal(call.request.user, call.request.password, self._as_owner(call))
-        return Reply(Status.OK, b"the password is sealed")
+        sealed = self._sealed.seal(call.request.user, call.request.password, self._as_owner(call))
+        return Reply(Status.OK, b"the password is sealed" if sealed else NOT_SEALED.encode())
 
     def _change_pin(self, call: _Call) -> Reply:
         user, pin = call.request.user, call.request.new_pin
@@ -206,6 +219,8 @@ class Service:
         key, looks = self._as_owner(call), self._store.enrolment(user).looks
         change = self._enroller.change_pin
         self._watch(call, change, key=key, pin=pin, drop_looks=True, timeout=self._enrol_seconds)
+        if self._settings.guard:  # which the enrolment may only now have
+            self._sealed.seal(user, call.request.password, key)
         dropped = b"; it replaces every look, so add the others again" if looks > 1 else b""
         return Reply(Status.OK, b"the PIN is changed" + dropped)
 
@@ -229,8 +244,8 @@ class Service:
                 "other secrets are sealed under this enrolment; "
                 "root can discard them with `glancekey revoke`"
             )
-        self._enroller.revoke(user, discard_secrets=True)
         self._sealed.remove_letterbox(user)
+        self._enroller.revoke(user, discard_secrets=True)
         return Reply(Status.OK, b"revoked")
 
     def _needs_pin(self, call: _Call) -> bool:
@@ -301,6 +316,9 @@ def _refusal(error: GlancekeyError, verb: Verb) -> Reply:
         status = Status.NOT_ENROLLED
     elif isinstance(error, NoMatch):
         status = Status.NO_MATCH
+    elif isinstance(error, GuardForgot | GuardLocked) and "recovery code" in words:
+        # The daemon's users have their password in place of a code.
+        words = f"{words.partition(';')[0]}; run `glancekey login revoke`, and enrol again"
     elif verb is Verb.LOGIN and type(error) is BadCapture:
         words = error.reason  # a greeter has room for a few words; the log gets them all
     return Reply(status, protocol.raw(words))
