@@ -5,7 +5,8 @@ export PYTHON := $(abspath $(VENV))/bin/python
 PIP := $(PYTHON) -m pip install --quiet
 SOURCES := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 
-.PHONY: demo test tools lint test-board test-accelerators bench bench-users bench-guards faults fuzz pam wheel clean
+.PHONY: demo test tools lint test-board test-accelerators test-oldest test-arm test-vm
+.PHONY: bench bench-users bench-guards spoilt head-turns faults fuzz pam wheel deb clean
 
 demo: $(VENV)/base
 	$(PYTHON) -m glancekey demo
@@ -29,6 +30,20 @@ test-board: $(VENV)/dev
 test-accelerators: $(VENV)/dev
 	.ci/accelerators
 
+test-oldest: $(VENV)/dev tools
+	.ci/oldest $(TESTS)
+
+test-arm: $(VENV)/dev tools
+	.ci/arm
+
+test-vm: $(VENV)/base deb
+	.ci/vm-image
+	$(PIP) pytest
+	PATH="$(CURDIR)/build/machine-tools/bin:$$PATH" $(PYTHON) -m pytest -m slow -v --durations=0 tests/vm
+
+deb: | $(PYTHON)
+	.ci/deb
+
 bench: $(VENV)/dev
 	$(PYTHON) bench/peers.py
 
@@ -38,6 +53,12 @@ bench-users: $(VENV)/base
 bench-guards: tools
 	PYTHONPATH=tests $(PYTHON) bench/guard_speed.py login load room
 	PYTHONPATH=tests $(PYTHON) bench/faults.py guarded
+
+spoilt: $(VENV)/dev
+	PYTHONPATH=tests $(PYTHON) bench/spoilt_images.py
+
+head-turns: $(VENV)/dev
+	PYTHONPATH=tests $(PYTHON) bench/head_turns.py
 
 faults: $(VENV)/dev
 	PYTHONPATH=tests $(PYTHON) bench/faults.py kills calls disks records files

@@ -1,0 +1,121 @@
+"""login, sudo, polkit and SSH, under pam_faillock."""
+
+import pytest
+
+from glancekey.store.lockout import FREE_ATTEMPTS
+from login_rig import PIN
+from vm.home import PASSWORD, PASSWORD_PROMPT, PIN_PROMPT
+
+pytestmark = pytest.mark.slow
+
+FRAMES = "/sys/kernel/tracing"
+
+
+def test_login_sudo_and_polkit_by_face(machine):
+    console = machine.log_in()
+    for command, proof in (("sudo id", "uid=0"), ("systemctl start ssh", "AUTHENTICATING FOR")):
+        status, text = console.run(command, (PIN_PROMPT, PIN))
+        assert status == 0 and proof in text, text
+    assert machine.journal()[-3:] == ["login 'ada' from uid 0: ok"] * 3
+
+
+def test_faillock_is_counting(machine):
+    console = machine.log_in((PIN_PROMPT, PASSWORD))
+    console.run("sudo id", (PIN_PROMPT, ""), (PASSWORD_PROMPT, "wrong"), (PIN_PROMPT, PASSWORD))
+    assert machine.strikes() == 1
+
+
+def falls_back(machine, pin, cause):
+    console = machine.log_in((PIN_PROMPT, pin), ("Password:", PASSWORD))
+    assert any(cause in line for line in machine.journal()[-2:]), machine.journal()
+    assert machine.strikes() == 0
+    return console
+
+
+def test_a_covered_camera_falls_back_and_sudo_says_why(machine):
+    machine.show("dark")
+    console = falls_back(machine, PIN, "too dark")
+    assert console.run("sudo id", (PIN_PROMPT, PIN), ("too dark. Password:", PASSWORD))[0] == 0
+
+
+def test_an_unplugged_camera_falls_back(machine):
+    machine.unplug()
+    try:
+        console = falls_back(machine, PIN, "cannot find a camera")
+        assert "not ready: the camera" in console.run("glancekey doctor")[1]
+    finally:
+        machine.plug_in()
+
+
+def test_a_stopped_daemon_falls_back(machine):
+    machine.run("systemctl stop glancekey.socket glancekey.service")
+    machine.log_in(("Password:", PASSWORD))
+    assert machine.strikes() == 0
+    machine.run("systemctl start glancekey")
+    machine.wait_for_daemon()
+
+
+def test_ssh_never_starts_the_camera(machine):
+    def frames_taken():
+        return int(machine.run(f"grep -c v4l2_dqbuf {FRAMES}/trace || true"))
+
+    machine.run(f"echo 1 >{FRAMES}/events/v4l2/v4l2_dqbuf/enable")
+    console = machine.log_in((PIN_PROMPT, PASSWORD))  # Ada is at the seat, too
+    assert (
+        console.run("ssh -o PubkeyAuthentication=no localhost true", ("password:", PASSWORD))[0]
+        == 0
+    )
+    for command in (
+        "sudo -S id",
+        "env -u SSH_CONNECTION sudo -S id",
+        "glancekey login test --pin-fd 0",
+    ):
+        status, text = machine.attempt(f"echo {PIN} | runuser -u ada -- ssh localhost {command}")
+        assert status and "Face" not in text, text
+        machine.run("faillock --user ada --reset")
+    assert "sitting at this machine" in text
+    assert frames_taken() == 0
+    assert console.run("sudo id", (PIN_PROMPT, PIN))[0] == 0
+    assert frames_taken() > 0
+    machine.run(f"echo 0 >{FRAMES}/events/v4l2/v4l2_dqbuf/enable")
+
+
+def test_a_camera_that_needs_libcamera_streams_to_the_confined_daemon(machine):
+    machine.run("modprobe vimc; udevadm settle; cp /etc/default/glancekey /run/settings")
+    try:
+        node = machine.run("dirname $(grep -l 'RGB/YUV' /sys/class/video4linux/*/name)")
+        machine.run(f"echo GLANCEKEY_CAMERA=/dev/$(basename {node}) >>/etc/default/glancekey")
+        machine.run("sed -i 's/--timeout [0-9]*/--timeout 40/' /etc/default/glancekey")
+        machine.run("systemctl restart glancekey")
+        machine.wait_for_daemon()
+        falls_back(machine, PIN, "no usable image")  # it shows a test card
+    finally:
+        machine.run("cp /run/settings /etc/default/glancekey; systemctl restart glancekey")
+        machine.wait_for_daemon()
+
+
+def test_a_device_that_the_units_policy_forbids_is_absent(machine):
+    machine.run("""printf 'runtime = "onnxruntime"\\nnodes = ["dri/card*"]' >/run/gpu.toml""")
+    listing = (
+        "systemd-run -qP -p DevicePolicy=closed glancekey devices /run/gpu.toml | grep '^  gpu'"
+    )
+    assert "absent: no permission to use /dev/dri/card0" in machine.run(listing)
+
+
+def test_a_stranger_and_a_wrong_pin_fall_back(machine):
+    falls_back(machine, "830571", "no-match")
+    machine.show("stranger")
+    falls_back(machine, PIN, "no-match")
+
+
+def test_a_changed_password_is_resealed_and_a_lockout_outlasts_a_reboot(machine):
+    machine.run(f"/usr/lib/glancekey/bin/python /mnt/lock_out.py {FREE_ATTEMPTS + 6}")
+    machine.run("echo 'ada:second horse' | chpasswd")
+    machine.log_in(("Password:", "second horse"))
+    machine.reboot()
+    console = machine.log_in(("Password:", PIN), ("Password:", "second horse"))
+    assert "too many failed attempts" in machine.journal()[-2] and machine.strikes() == 0
+
+    machine.run("/usr/lib/glancekey/bin/python /mnt/lock_out.py 0")
+    assert console.run("sudo id", (PIN_PROMPT, PIN))[0] == 0
+    assert "resealed the password of 'ada'" in machine.run("journalctl -b -u glancekey")
