@@ -24,9 +24,8 @@ def prepared(files, folder):
         machine.run(f"apt-get install -y {home.PACKAGE}")
         assert machine.pam_changes() == "Only in /etc/pam.d: glancekey"
         assert not machine.succeeds("systemctl is-active glancekey.socket glancekey.service")
-        machine.run(
-            f"echo 'OPTIONS=\"--seal-password --timeout {home.DAEMON_SECONDS}\"' >/etc/default/glancekey"
-        )
+        options = f"--seal-password --timeout {home.DAEMON_SECONDS}"
+        machine.run(f"echo 'OPTIONS=\"{options}\"' >/etc/default/glancekey")
         machine.plug_in()
         machine.run("modprobe vivid")  # more cameras, and nodes for metadata, radio and touch
         machine.show("enrolling")
