@@ -140,7 +140,7 @@ def room(folder: Path, _: int) -> None:
 
 
 def main() -> None:
-    runs = {"login": (login, 40), "load": (load, 5), "room": (room, 0)}
+    runs = {"login": (login, 25), "load": (load, 5), "room": (room, 0)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", choices=runs)
     for name in parser.parse_args().runs:

@@ -117,7 +117,9 @@ def test_a_record_of_a_face_that_was_left_tilted_still_opens(face, photos, store
     images = [spoilt.tilted(decode(path), 42) for path in photos("Amelie_Mauresmo")[:5]]
     with monkeypatch.context() as as_it_was:
         crop = face.modality.crop
-        as_it_was.setattr(face.modality, "crop", lambda image: crop(image).unstraightened or crop(image))
+        as_it_was.setattr(
+            face.modality, "crop", lambda image: crop(image).unstraightened or crop(image)
+        )
         as_it_was.setattr("glancekey.enroller.new_enrolment", lambda: os.urandom(32))
         as_it_was.setattr("glancekey.pipeline.reading.require_clear", lambda *_: None)
         key = Enroller(face, store).enroll("ada", images[:5], pin=None)

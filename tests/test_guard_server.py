@@ -122,7 +122,7 @@ def test_waits_grow_and_only_a_fresh_signature_ends_them(rig):
     answers = [guard.answer(latch, lambda: RIGHT) for _ in range(rules.FREE_GUESSES)]
     first.confirm(KEY)  # a replay
     answers[-1].confirm(Key(b"another secret..", bytes(32)))
-    guard._confirm(latch, 1000, KEY)  # for guesses yet to come
+    guard._confirm(guard._connect(), latch, 1000, KEY)  # for guesses yet to come
     for wait in (30, 60, 120):
         with pytest.raises(GuardLocked) as refusal:
             guard.answer(latch, lambda: RIGHT)
@@ -132,6 +132,15 @@ def test_waits_grow_and_only_a_fresh_signature_ends_them(rig):
     last.confirm(KEY)
     assert guard.answer(latch, lambda: RIGHT).value == first.value
     assert rules.wait_after(22) == rules.wait_after(10**6) == 24 * 3600
+
+
+def test_a_login_is_proved_even_if_its_connection_has_closed(sqlite):
+    guard = sqlite.guard()
+    answer = guard.answer(create(guard, "slow")[0], lambda: RIGHT)
+    with sqlite.stopped():
+        pass
+    answer.confirm(KEY)
+    assert sqlite.sql("SELECT guesses, forgiven FROM latches WHERE user = 'slow'") == [(1, 1)]
 
 
 def test_a_slow_request_cannot_make_a_latch_that_was_swept(rig):

@@ -5,8 +5,9 @@ import json
 import math
 import os
 import ssl
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,6 +17,8 @@ from glancekey.errors import BadInput, GuardError, GuardForgot, GuardLocked, Gua
 from glancekey.formats.record import GuardKind, Latch
 from glancekey.guard import interface, protocol
 from glancekey.guard.interface import Answer, Note, Prover, Question
+
+Line = http.client.HTTPConnection
 
 
 class Server:
@@ -63,13 +66,20 @@ class Server:
             return latch, Answer(finalize(_bytes(reply["evaluation"], 96), latch.public_key)[:32])
 
     def answer(self, latch: Latch, question: Question) -> Answer:
-        blinded, finalize = self._blind(question())
-        with self._understood():
-            reply = self._call("POST", f"{_path(latch)}/guesses", blinded=blinded.hex())
+        line = self._connect()  # one handshake for the whole login, while the PIN is stretched
+        with ExitStack() as unless_answered, self._understood():
+            unless_answered.callback(line.close)
+            with self._reachable():
+                line.connect()
+            blinded, finalize = self._blind(question())
+            reply = self._send(line, "POST", f"{_path(latch)}/guesses", blinded=blinded.hex())
             value = finalize(_bytes(reply["evaluation"], 96), latch.public_key)[:32]
             if (serial := int(reply["serial"])) not in range(2**63):
                 raise ValueError
-        return Answer(value, partial(self._confirm, latch, serial))
+            unless_answered.pop_all()
+        answer = Answer(value, partial(self._confirm, line, latch, serial))
+        weakref.finalize(answer.confirm, line.close)
+        return answer
 
     def holds(self, latch: Latch) -> bool:
         with self._understood(), suppress(GuardForgot):
@@ -82,23 +92,27 @@ class Server:
             if self._call("DELETE", _path(latch))["destroyed"] != latch.id.hex():
                 raise ValueError
 
-    def _confirm(self, latch: Latch, serial: int, key: Prover) -> None:
+    def _confirm(self, line: Line, latch: Latch, serial: int, key: Prover) -> None:
         message = protocol.login_message(latch.guard, latch.id, serial)
         signature = key.login_signer(latch.id).sign(message).hex()
-        with suppress(GuardError), self._understood():  # the next login forgives this one too
-            self._call("POST", f"{_path(latch)}/logins", serial=serial, signature=signature)
+        # The line may have closed during a long search. If it fails twice, the next login will do.
+        for _ in range(2):
+            with closing(line), suppress(GuardError), self._understood():
+                path = f"{_path(latch)}/logins"
+                self._send(line, "POST", path, serial=serial, signature=signature)
+                return
 
     def _call(self, method: str, path: str, **body: object) -> Any:
+        with closing(self._connect()) as line:
+            return self._send(line, method, path, **body)
+
+    def _send(self, line: Line, method: str, path: str, **body: object) -> Any:
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
         data = json.dumps(body).encode() if body else None
-        try:
-            with closing(self._connect()) as connection:
-                connection.request(method, self._prefix + path, data, headers)
-                response = connection.getresponse()
-                content = response.read(limits.GUARD_MESSAGE_BYTES)
-        except (OSError, http.client.HTTPException) as error:
-            cause = error if isinstance(error, OSError) else "it broke off, or does not speak HTTP"
-            raise GuardUnavailable(f"cannot reach {self._name}: {cause}") from None
+        with self._reachable():
+            line.request(method, self._prefix + path, data, headers)
+            response = line.getresponse()
+            content = response.read(limits.GUARD_MESSAGE_BYTES)
         if response.status == 200:
             return json.loads(content)
         raise self._refusal(response.status, content)
@@ -122,6 +136,14 @@ class Server:
         return GuardUnavailable(f"{self._name} answered with HTTP status {status}")
 
     @contextmanager
+    def _reachable(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, http.client.HTTPException) as error:
+            cause = error if isinstance(error, OSError) else "it broke off, or does not speak HTTP"
+            raise GuardUnavailable(f"cannot reach {self._name}: {cause}") from None
+
+    @contextmanager
     def _understood(self) -> Iterator[None]:
         try:
             yield
@@ -142,7 +164,7 @@ def _bytes(digits: str, size: int) -> bytes:
 
 def _connector(
     url: str, ca: str | os.PathLike[str] | None, timeout: float
-) -> tuple[Callable[[], http.client.HTTPConnection], str]:
+) -> tuple[Callable[[], Line], str]:
     """It follows no redirect and uses no proxy, so the token goes to this host alone."""
     try:
         parts = urlsplit(url)
