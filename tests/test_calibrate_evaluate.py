@@ -13,14 +13,14 @@ import cv2
 import numpy as np
 import pytest
 
-from glancekey import BadBundle, Bundle, Enroller, NoMatch, Verifier, eyes
+from glancekey import BadBundle, BadInput, Bundle, Enroller, NoMatch, Verifier, eyes
 from glancekey.basics.files import file_hash
 from glancekey.cli import main
 from glancekey.pipeline.extractor import Extractor
 from glancekey.pipeline.modality.iris import Iris
 from glancekey.runtime.graph import Graph, Node
 from glancekey_export import curves
-from glancekey_export.calibrate import calibration
+from glancekey_export.calibrate import calibration, shapes
 from glancekey_export.data import extractor_folder, trained_on
 from glancekey_export.evaluate.evaluation import evaluate
 from glancekey_export.report import findings, overview, page
@@ -92,10 +92,9 @@ def test_a_calibrated_profile_enrols_and_verifies(bundle, store, profile):
         Verifier(loaded, store).verify("ada", [eyes.generate(201, 0)])
 
 
-def test_a_target_out_of_reach_is_refused(known, tmp_path, capsys):
-    options = ["--modality", "iris", "--target-bits", "128", "-o", str(tmp_path / "out")]
-    assert main(["calibrate", str(known), *options]) == 2
-    assert re.search("too few for 128 bits|would accept about", capsys.readouterr().err)
+def test_a_target_out_of_reach_is_refused():
+    with pytest.raises(BadInput, match="30 degrees of freedom, too few for 128 bits"):
+        shapes.choose({32: shapes.Quality(30, 0.9)}, 128)
 
 
 def test_a_model_that_recognises_nobody_is_refused(tmp_path, capsys):

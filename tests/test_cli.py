@@ -10,6 +10,7 @@ import pytest
 
 from glancekey import cli, eyes
 from glancekey.pipeline import kernels
+from videos import frames_of, write_video
 
 
 @pytest.fixture(scope="module")
@@ -228,3 +229,12 @@ def test_bench_times_every_kernel_and_stage(run, shared):
     assert (report["bundle"], report["images"]) == ("face", "generated")
     assert measured["peak_memory_mb"] > 0
     assert "sface" in measured["model_file"] and not measured["exported"]
+
+
+def test_a_photo_at_the_camera_does_not_pass_a_head_turn(run, photos, tmp_path):
+    video = write_video(tmp_path / "photo.avi", frames_of(photos(2)[:1]) * 3)
+    run(f"enroll ada {' '.join(map(str, photos(2)[:5]))} --no-pin")
+    run(f"verify ada --camera {video}")
+    said = run(f"verify ada --camera {video} --head-turn", 1)
+    assert said.startswith("turn ") and "liveness" in said
+    assert "--camera" in run(f"verify ada {photos(2)[0]} --head-turn", 2)

@@ -11,12 +11,13 @@ import subprocess
 import sys
 import threading
 from functools import partial
+from unittest.mock import Mock
 
 import cv2
 import pytest
 
 import stand_in
-from glancekey import Enroller, NoMatch, Store, Verifier, aio, eyes
+from glancekey import BadInput, Enroller, NoMatch, Store, Verifier, aio, eyes
 from stand_in import PIN, Site
 
 CODE = r"(?:[0-9A-Z]{4}-){6}[0-9A-Z]{4}"
@@ -134,6 +135,8 @@ def test_a_coroutine_has_shown_the_code_before_it_is_stored(ada):
         await asyncio.sleep(0.1)
         seen.extend([code, works(site.verifier, old)])
 
+    with pytest.raises(BadInput, match="async"):
+        rotate(show_code=lambda _: asyncio.Future(loop=Mock()))
     assert asyncio.run(aio.run(rotate, show_code=dialog)) == site.verifier.recover("ada", seen[0])
     assert seen[1]
 

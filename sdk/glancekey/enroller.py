@@ -1,6 +1,6 @@
 """Making, changing and destroying enrolments."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
@@ -158,10 +158,10 @@ class Enroller:
             factors.ask(self._guard)
             look = _lock(key, sitter, factors)
             factors.confirm(key)
-        first, *extra = *record.looks, look
-        self._replace(
-            record.head, replace(record, looks=(first, *extra[1 - limits.LOOKS :])), key, capture
-        )
+        looks = [*record.looks, look]
+        if len(looks) > limits.LOOKS:
+            del looks[1]
+        self._replace(record.head, replace(record, looks=tuple(looks)), key, capture)
 
     def change_pin(
         self,
@@ -219,7 +219,7 @@ class Enroller:
         if show_code:
             with self._store.transaction() as transaction:
                 transaction.require_key(user, key)
-            show_code(code)
+            _show(show_code, code)
         with self._store.transaction(write=True) as transaction:
             transaction.require_key(user, key)
             record = transaction.record(user)
@@ -296,7 +296,7 @@ class Enroller:
             record = self._first_look(key, sitter, factors, self._guard)
         if show_code:
             capture.cancel.check()
-            show_code(code := recovery.new_code())
+            _show(show_code, code := recovery.new_code())
             record = replace(record, recovery=key.wrapped(code))
         return record.signed(key), key
 
@@ -343,6 +343,11 @@ class Enroller:
     def _change(self, cancel: Cancel) -> AbstractContextManager[Transaction]:
         cancel.last_chance()
         return self._store.transaction(write=True)
+
+
+def _show(show_code: ShowCode, code: str) -> None:
+    if isinstance(show_code(code), Awaitable):  # so it has shown nothing yet
+        raise BadInput("an async show_code needs aio.run; nothing was changed")
 
 
 def _lock(key: Key, sitter: Owner, factors: Factors) -> Look:

@@ -107,7 +107,7 @@ def _thefts(work: dict[str, Any]) -> Iterator[str]:
     yield (
         f"With a copy of the store there is no lockout. Once the PIN is known, or if there is "
         f"none, {reach}. Trying every six-digit PIN is a small job, so use a long one, or a "
-        "device secret that is not kept with the store."
+        "device secret that is not kept with the store. A guard limits the guesses."
     )
     if blind := [work[name]["tenth_percentile"] for name in ("mean", "collection") if name in work]:
         yield (
