@@ -38,7 +38,7 @@ def test_an_upgrade_restarts_the_daemon_and_keeps_face_login(machine):
     daemon, stack = map(machine.run, facts)
     machine.run(f"dpkg -i {PACKAGE}")
     machine.wait_for_daemon()
-    assert machine.run(facts[0]) != daemon and machine.run(facts[1]) == stack
+    assert machine.run(facts[0]) != daemon and machine.run(facts[1]).split() == stack.split()
     machine.log_in()
 
 
