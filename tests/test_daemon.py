@@ -364,6 +364,18 @@ def test_no_secret_reaches_the_log_or_the_store(rig):
     assert "Traceback" not in rig.log.read_text()
 
 
+def test_the_timeout_ends_a_search_that_has_budget_left(shared):
+    with Rig() as rig:
+        rig.set_password("ada", PASSWORD)
+        rig.start("--timeout", "0.01")
+        rig.enrol("ada", sitting(shared))
+        rig.show(sitting(shared, stranger=True))
+        assert rig.login("ada", PIN, PASSWORD).fell_through
+        assert "no-match (no match in time)" in rig.log.read_text()
+        rig.set_password("ada", "830571")  # which is tried after the search
+        assert rig.ask(Verb.LOGIN, "ada", "830571").status is Status.IS_PASSWORD
+
+
 def test_face_alone_needs_the_administrator_and_a_stopped_daemon_falls_through(shared):
     with Rig() as rig:
         rig.set_password("ada", PASSWORD)

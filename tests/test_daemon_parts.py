@@ -1,4 +1,4 @@
-"""The daemon's protocol, throttle, hints and turns, which need no root."""
+"""The daemon's protocol, throttle, hints, deadline and turns, which need no root."""
 
 import threading
 import time
@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from glancekey import BadInput, Cancel, Cancelled, Key, LockedOut
+from glancekey import BadInput, Cancel, Cancelled, Key, LockedOut, NoMatch
 from glancekey.daemon import passwords, protocol
+from glancekey.daemon.deadline import deadline
 from glancekey.daemon.passwords import Passwords
 from glancekey.daemon.protocol import Reply, Request, Status, Verb
 from glancekey.daemon.server import listening
@@ -111,6 +112,28 @@ def test_prompts_are_passed_on_as_they_change_or_not_at_all(prompts):
         for state in [step, "too dark"] * 9:
             hints(state)
     assert sent == steps * prompts
+
+
+def search(cancel, seconds=30):
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        cancel.check()
+        time.sleep(0.005)
+
+
+def test_a_deadline_ends_a_search_and_leaves_the_caller_uncancelled():
+    caller, start = Cancel(), time.monotonic()
+    with pytest.raises(NoMatch, match="in time"), deadline(0.12, caller, lambda: True) as cancel:
+        search(cancel)
+    assert time.monotonic() - start > 0.14 and not caller.is_set()
+
+
+def test_a_deadline_waits_for_a_usable_frame_and_follows_the_caller():
+    caller = Cancel()
+    with pytest.raises(Cancelled), deadline(0.01, caller, lambda: False) as cancel:
+        search(cancel, 0.1)
+        caller.set()
+        search(cancel)
 
 
 def test_an_urgent_turn_cancels_an_ordinary_one():

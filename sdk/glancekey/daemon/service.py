@@ -13,6 +13,7 @@ from glancekey.bundle import Bundle
 from glancekey.camera import FRAME_SECONDS, Camera
 from glancekey.cancel import Cancel
 from glancekey.daemon import protocol
+from glancekey.daemon.deadline import deadline
 from glancekey.daemon.passwords import Passwords
 from glancekey.daemon.peer import Peer
 from glancekey.daemon.protocol import Reply, Request, Status, Verb
@@ -34,7 +35,7 @@ from glancekey.errors import (
 )
 from glancekey.keys import Key
 from glancekey.liveness import HeadTurn
-from glancekey.pipeline.frames import PROMPTS
+from glancekey.pipeline.frames import PROMPTS, Hint
 from glancekey.store import Store, lockout
 from glancekey.verifier import Verifier
 
@@ -73,11 +74,13 @@ class Hints:
 
     def __init__(self, send: Callable[[str], None], *, prompts: bool = False) -> None:
         self.send = send
+        self.any_usable = False
         self._prompts, self._prompt = prompts, ""
         self._faults: Counter[str] = Counter()
         self._sent: set[str] = set()
 
     def __call__(self, reason: str) -> None:
+        self.any_usable |= isinstance(reason, Hint) and reason.usable
         reason = str(reason)  # and not the image that comes with it
         if reason == "ok" or reason in PROMPTS:
             self._faults.clear()
@@ -292,11 +295,18 @@ class Service:
     def _verify(self, call: _Call, pin: str | None) -> Key:
         self._check_lockout(call.request.user)  # before the camera's light goes on
         timeout, head_turn = self._settings.timeout, self._settings.head_turn
-        if not (pin is None if head_turn is None else head_turn):
-            return self._watch(call, self._verifier.verify, pin=pin, timeout=timeout)
-        prompted = replace(call, hints=Hints(call.hints.send, prompts=True))
-        verify = self._head_verifier.verify
-        return self._watch(prompted, verify, pin=pin, timeout=_TURN_LOGINS * timeout)
+        verifier = self._verifier
+        if pin is None if head_turn is None else head_turn:
+            verifier, timeout = self._head_verifier, _TURN_LOGINS * timeout
+            call = replace(call, hints=Hints(call.hints.send, prompts=True))
+
+        def verify(user: str, camera: Camera, feedback: Hints, cancel: Cancel) -> Key:
+            with deadline(timeout, cancel, lambda: feedback.any_usable) as timed:
+                return verifier.verify(
+                    user, camera, pin=pin, timeout=timeout, feedback=feedback, cancel=timed
+                )
+
+        return self._watch(call, verify)
 
     def _watch(self, call: _Call, method: Callable[..., T], **options: object) -> T:
         """Give a method of the Enroller or the Verifier its turn at the camera."""
