@@ -14,9 +14,9 @@ from glancekey.pipeline import modality
 from glancekey.pipeline.extractor import Extractor
 from glancekey.pipeline.images import Image, decode
 from glancekey.pipeline.reading import Embedder, Reader
+from glancekey.profiles import BUILT_IN as BUILT_IN
+from glancekey.profiles import bundle_folder
 from glancekey.runtime import backends, devices
-
-BUILT_IN = Path(__file__).parent / "bundles"
 
 
 class Bundle:
@@ -30,7 +30,7 @@ class Bundle:
         backbones = self.manifest.backbones
         exported = set.intersection(*(set(backbone.exports) for backbone in backbones))
         self.device = backends.resolve(device, exports=exported)
-        self.schemes = tuple(self._scheme(backbone) for backbone in backbones)
+        self.schemes = tuple(self._scheme(backbone, profile) for backbone in backbones)
         self._extractors: dict[str, Extractor] = {}
         self._gates: dict[str, Gate] = {}
         self._loading = threading.RLock()
@@ -43,8 +43,7 @@ class Bundle:
         device: "str | Path | devices.Device" = "auto",
     ) -> Self:
         """`source` is "face", "iris" or a folder."""
-        built_in = isinstance(source, str) and source in modality.NAMES
-        return cls(BUILT_IN / source if built_in else Path(source).absolute(), profile, device)
+        return cls(bundle_folder(source), profile, device)
 
     def __repr__(self) -> str:
         return f"<Bundle {self.manifest.name} profile={self.profile} device={self.device.name}>"
@@ -57,6 +56,11 @@ class Bundle:
     def embed(self, image: Image) -> Floats:
         """The whitened unit vector of one image, for evaluation. It is a biometric template."""
         return self.reader(self.schemes[0]).read([self.modality.crop(decode(image))])
+
+    def scheme(self, extractor_id: str, profile: str) -> Scheme | None:
+        """A model's scheme for any profile, if it has one."""
+        backbone = self._backbone(extractor_id)
+        return self._scheme(backbone, profile) if profile in backbone.schemes else None
 
     def extractor(self, extractor_id: str) -> Extractor:
         with self._loading:
@@ -123,13 +127,13 @@ class Bundle:
                 "when it was calibrated; restore the bundle"
             )
 
-    def _scheme(self, backbone: Backbone) -> Scheme:
-        if self.profile not in backbone.schemes:
+    def _scheme(self, backbone: Backbone, profile: str) -> Scheme:
+        if profile not in backbone.schemes:
             raise BadBundle(
-                f"bundle {self.manifest.name} has no profile {self.profile!r}; it has "
+                f"bundle {self.manifest.name} has no profile {profile!r}; it has "
                 f"{', '.join(backbone.schemes)}, and `glancekey calibrate` makes others"
             )
-        path = self.manifest.path(self.folder, backbone.schemes[self.profile])
+        path = self.manifest.path(self.folder, backbone.schemes[profile])
         scheme = Scheme.parse(path.read_bytes())
         self._check(scheme, backbone)
         return scheme

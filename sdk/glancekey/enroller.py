@@ -1,16 +1,16 @@
 """Making, changing and destroying enrolments."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from glancekey import limits, vault
+from glancekey import limits, profiles, vault
 from glancekey.basics import text
 from glancekey.bundle import Bundle
 from glancekey.cancel import Cancel
-from glancekey.errors import BadInput, GuardUnavailable, WrongKey
+from glancekey.errors import BadBundle, BadInput, DamagedRecord, GuardUnavailable, WrongKey
 from glancekey.formats import recovery
 from glancekey.formats.record import Binding, Head, Look, Record, new_enrolment
 from glancekey.formats.scheme import Scheme
@@ -78,7 +78,8 @@ class Enroller:
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
             transaction.require_no_user(user)
-            binding, scheme = self._next_instance(transaction, user, pin)
+            scheme = self._next_scheme(transaction, user)
+            binding = self._next_instance(transaction, user, scheme, pin)
         self._require_guard(None, None)
         with self._store.sweeper.change(self._guard):
             record, key = self._new_record(binding, scheme, capture, typed, None, show_code)
@@ -96,19 +97,25 @@ class Enroller:
         key: Key,
         pin: str | None,
         show_code: ShowCode | None = None,
+        allow_weaker: bool = False,
         timeout: float = TIMEOUT,
         feedback: Feedback | None = None,
         cancel: Cancel | None = None,
     ) -> Key:
         """Revoke and enrol in one transaction, and return the new key.
 
-        Sealed secrets move to it. The old key, looks and recovery code end.
+        Sealed secrets move to it. The old key, looks and recovery code end. A record that is
+        stronger than the bundle's profile stays so, unless `allow_weaker`.
         """
         user = text.name(user)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         with self._store.transaction() as transaction:
             head = self._head_to_change(transaction, user, key)
-            binding, scheme = self._next_instance(transaction, user, pin)
+            scheme = self._next_scheme(transaction, user)
+            if not allow_weaker:
+                with suppress(DamagedRecord):  # a rotation also mends a lost scheme
+                    scheme = self._no_weaker(scheme, transaction.scheme(head, self._bundle.schemes))
+            binding = self._next_instance(transaction, user, scheme, pin)
         self._require_guard(head, key)
         typed = self._next_pin(head, key, pin)
         with self._store.sweeper.change(self._guard):
@@ -161,7 +168,7 @@ class Enroller:
         looks = [*record.looks, look]
         if len(looks) > limits.LOOKS:
             del looks[1]
-        self._replace(record.head, replace(record, looks=tuple(looks)), key, capture)
+        self._replace(record.head, replace(record, looks=tuple(looks)), scheme, key, capture)
 
     def change_pin(
         self,
@@ -179,6 +186,7 @@ class Enroller:
 
         The PIN is part of every locker, so this takes new images, which replace all looks.
         It therefore also repairs damaged lockers, given the key from a recovery code.
+        A record that is weaker than the bundle's profile is upgraded on the way.
         """
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         head, scheme = self._to_relock(text.name(user), key, drop_looks)
@@ -206,12 +214,53 @@ class Enroller:
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         head, scheme = self._to_relock(text.name(user), key, drop_looks)
         if key.knows_factors:
-            with Factors(head.binding, check_pin(pin), self._device_secret) as current:
-                _require_same_factors(key, current, pin)
-            self._require_guard(head, key)
+            self._require_current(head, key, pin)
         if guard := check_guard(to):
             guard.identify()
         self._relock(head, scheme, capture, key, self._next_pin(head, key, pin), guard)
+
+    def can_upgrade(self, user: str) -> bool:
+        """Whether the user's record is weaker than the bundle's profile. It loads no model.
+
+        BadBundle if the record is of a model that the bundle lacks, as they cannot be compared.
+        """
+        with self._store.transaction() as transaction:
+            old = transaction.scheme(transaction.head(text.name(user)), self._bundle.schemes)
+        if (offered := profiles.counterpart(old, self._bundle.schemes)) is None:
+            raise BadBundle(
+                f"the enrolment is for {old.modality} and the model {old.extractor}, which this "
+                "bundle does not have; load the bundle that it was made with, or rotate"
+            )
+        return profiles.is_weaker(old, offered)
+
+    def upgrade(
+        self,
+        user: str,
+        images: Iterable[Image],
+        *,
+        key: Key,
+        pin: str | None,
+        drop_looks: bool = False,
+        timeout: float = TIMEOUT,
+        feedback: Feedback | None = None,
+        cancel: Cancel | None = None,
+    ) -> bool:
+        """Lock the same key with the bundle's profile. False, with no image read, unless that is
+        stronger. `pin` is the current PIN. Only the looks change: `images` replace them all.
+
+        With no guard, an older copy of the store still holds the weaker lockers; see `rotate`.
+        """
+        user = text.name(user)
+        capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
+        if not self.can_upgrade(user):
+            return False
+        head, scheme = self._to_relock(user, key, drop_looks)
+        if not key.knows_factors:
+            raise WrongKey("a key from a recovery code cannot keep the PIN; change the PIN instead")
+        self._require_current(head, key, pin)
+        guard = self._guard if head.binding.latch else None
+        self._relock(head, scheme, capture, key, check_pin(pin), guard)
+        return True
 
     def new_recovery_code(self, user: str, key: Key, *, show_code: ShowCode | None = None) -> str:
         """A code that gives the key by itself, in place of any earlier one. Show it once."""
@@ -233,12 +282,19 @@ class Enroller:
         return head
 
     def _to_relock(self, user: str, key: Key, drop_looks: bool) -> tuple[Head, Scheme]:
+        """The head to replace, and the stronger of its scheme and the bundle's."""
         with self._store.transaction() as transaction:
             head = self._head_to_change(transaction, user, key)
-            scheme = transaction.scheme(head, self._bundle.schemes)
+            old = transaction.scheme(head, self._bundle.schemes)
         if not drop_looks:
             require_one_look(user, head.looks)
-        return head, scheme
+        return head, next((s for s in self._bundle.schemes if profiles.is_weaker(old, s)), old)
+
+    def _require_current(self, head: Head, key: Key, pin: str | None) -> None:
+        """The PIN, device secret and guard are the ones that opened the key."""
+        with Factors(head.binding, check_pin(pin), self._device_secret) as current:
+            _require_same_factors(key, current, pin)
+        self._require_guard(head, key)
 
     def _require_guard(self, head: Head | None, key: Key | None) -> None:
         """Before anyone poses: the guard is there, and can end the record that is to be replaced.
@@ -262,14 +318,22 @@ class Enroller:
                     raise
         return check_pin(pin)
 
+    def _next_scheme(self, transaction: Transaction, user: str) -> Scheme:
+        """That of the backbone which the user has had least."""
+        extractors = [extractor for _, extractor, *_ in transaction.instances(user)]
+        return min(self._bundle.schemes, key=lambda scheme: extractors.count(scheme.extractor))
+
+    def _no_weaker(self, scheme: Scheme, old: Scheme) -> Scheme:
+        """`scheme`, unless its profile is a step down: then the old profile, or `old` itself."""
+        if any(profiles.is_weaker(offered, old) for offered in self._bundle.schemes):
+            scheme = self._bundle.scheme(scheme.extractor, old.profile) or scheme
+        return old if profiles.is_weaker(scheme, old) else scheme
+
     def _next_instance(
-        self, transaction: Transaction, user: str, pin: str | None
-    ) -> tuple[Binding, Scheme]:
-        """A new seed, on the backbone that the user has had least."""
+        self, transaction: Transaction, user: str, scheme: Scheme, pin: str | None
+    ) -> Binding:
         past = transaction.instances(user)
-        extractors = [extractor for _, extractor, *_ in past]
-        scheme = min(self._bundle.schemes, key=lambda scheme: extractors.count(scheme.extractor))
-        binding = Binding(
+        return Binding(
             user=user,
             enrolment=new_enrolment(),
             scheme=scheme.id,
@@ -277,7 +341,6 @@ class Enroller:
             has_device_secret=self._device_secret is not None,
             stretch=None if pin is None else new_stretch(),
         )
-        return binding, scheme
 
     def _new_record(
         self,
@@ -312,6 +375,7 @@ class Enroller:
         """Store the same key, locked to new images and factors."""
         binding = replace(
             old.binding,
+            scheme=scheme.id,
             has_device_secret=self._device_secret is not None,
             stretch=None if pin is None else new_stretch(),
             latch=None,
@@ -320,7 +384,7 @@ class Enroller:
             with Factors(binding, pin, self._device_secret) as factors:
                 sitter = engine.sit(capture, self._bundle.reader(scheme), key.owner)
                 record = self._first_look(key, sitter, factors, guard)
-            self._replace(old, replace(record, recovery=old.recovery), key, capture)
+            self._replace(old, replace(record, recovery=old.recovery), scheme, key, capture)
             key.note_factors(factors.proof())
 
     def _first_look(
@@ -333,12 +397,12 @@ class Enroller:
             factors.bind(*guard.create(user, factors.question(), key, note))
         return Record(factors.binding, (_lock(key, sitter, factors),))
 
-    def _replace(self, old: Head, new: Record, key: Key, capture: Capture) -> None:
+    def _replace(self, old: Head, new: Record, scheme: Scheme, key: Key, capture: Capture) -> None:
         user = old.binding.user
         with self._change(capture.cancel) as transaction:
             if transaction.require_key(user, key) != old:
                 raise WrongKey(f"the enrolment of {user} changed meanwhile; start over")
-            transaction.put(new.signed(key))
+            transaction.adopt(new.signed(key), scheme)
 
     def _change(self, cancel: Cancel) -> AbstractContextManager[Transaction]:
         cancel.last_chance()
@@ -362,6 +426,6 @@ def _require_same_factors(key: Key, factors: Factors, pin: str | None) -> None:
 def require_one_look(user: str, looks: int) -> None:
     if looks > 1:
         raise BadInput(
-            f"a new PIN or guard replaces all {looks} looks of {user} with one; "
+            f"a new PIN, guard or profile replaces all {looks} looks of {user} with one; "
             "pass drop_looks=True (--drop-looks), then add the others again"
         )

@@ -23,6 +23,7 @@ COMMANDS = {
     "add-look": ("glancekey.cli.enrolments:add_look", "let another look give the same key"),
     "change-pin": ("glancekey.cli.enrolments:change_pin", "change the PIN and keep the key"),
     "change-guard": ("glancekey.cli.enrolments:change_guard", "add, change or remove a guard"),
+    "upgrade": ("glancekey.cli.enrolments:upgrade", "strengthen an old enrolment, keeping its key"),
     "recovery-code": ("glancekey.cli.enrolments:recovery_code", "issue a new recovery code"),
     "seal": ("glancekey.cli.secrets:seal", "store a secret under a user's key"),
     "unseal": ("glancekey.cli.secrets:unseal", "write a sealed secret to standard output"),

@@ -20,12 +20,20 @@ if TYPE_CHECKING:
 Runner = Callable[[argparse.Namespace], Result]
 
 
-def add_bundle(parser: argparse.ArgumentParser) -> None:
+def add_bundle_name(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--bundle",
         default=os.environ.get("GLANCEKEY_BUNDLE"),
         help="face, iris or a folder (default: $GLANCEKEY_BUNDLE, the user's modality, or face)",
     )
+
+
+def bundle_name(args: argparse.Namespace, enrolment: "Enrolment | None" = None) -> str:
+    return args.bundle or (enrolment.modality.partition("/")[0] if enrolment else "face")
+
+
+def add_bundle(parser: argparse.ArgumentParser) -> None:
+    add_bundle_name(parser)
     parser.add_argument("--profile", help="default, strong or another that the bundle has")
     parser.add_argument("--device", default="auto", help="see `glancekey devices` (default: auto)")
 
@@ -33,8 +41,7 @@ def add_bundle(parser: argparse.ArgumentParser) -> None:
 def load_bundle(args: argparse.Namespace, enrolment: "Enrolment | None" = None) -> "Bundle":
     from glancekey.bundle import Bundle
 
-    source = args.bundle or (enrolment.modality.partition("/")[0] if enrolment else "face")
-    return Bundle.load(source, args.profile or "default", args.device)
+    return Bundle.load(bundle_name(args, enrolment), args.profile or "default", args.device)
 
 
 def data_folder() -> Path:

@@ -85,7 +85,7 @@ def rotate(parser: argparse.ArgumentParser) -> Runner:
 
     def run(args: argparse.Namespace) -> Result:
         login = Session(args)
-        args.profile = args.profile or login.enrolment.profile  # never weaker by default
+        chosen, args.profile = bool(args.profile), args.profile or login.enrolment.profile
         enroller, source = _relocking(login)
         wanted = args.recovery_code
         show = _code_printer(args, login.enrolment.has_recovery_code if wanted is None else wanted)
@@ -93,7 +93,16 @@ def rotate(parser: argparse.ArgumentParser) -> Runner:
         keeps_pin = args.new_pin_fd is None and not args.no_new_pin and not login.recovering
         pin = login.pin if keeps_pin else common.read_pin(args, "new-", confirm=True)
         with source.open() as (images, feedback):
-            enroller.rotate(login.user, images, key=key, pin=pin, show_code=show, feedback=feedback)
+            enroller.rotate(
+                login.user,
+                images,
+                key=key,
+                pin=pin,
+                show_code=show,
+                allow_weaker=chosen,
+                feedback=feedback,
+            )
+        _note_if_scheme_kept(login)
         return _report("rotated", login.store, login.user)
 
     return run
@@ -106,7 +115,7 @@ def change_pin(parser: argparse.ArgumentParser) -> Runner:
     mends an enrolment whose PIN is forgotten or whose face no longer matches.
     """
     _add_relocking(parser)
-    parser.add_argument("--drop-looks", action="store_true", help="agree to lose the extra looks")
+    _add_drop_looks(parser)
 
     def run(args: argparse.Namespace) -> Result:
         login = Session(args)
@@ -133,7 +142,7 @@ def change_guard(parser: argparse.ArgumentParser) -> Runner:
     """
     _add_relocking(parser)
     guard_options.add_new(parser)
-    parser.add_argument("--drop-looks", action="store_true", help="agree to lose the extra looks")
+    _add_drop_looks(parser)
 
     def run(args: argparse.Namespace) -> Result:
         login = Session(args)
@@ -158,6 +167,39 @@ def change_guard(parser: argparse.ArgumentParser) -> Runner:
                 feedback=feedback,
             )
         return _report("changed the guard of", login.store, login.user)
+
+    return run
+
+
+def upgrade(parser: argparse.ArgumentParser) -> Runner:
+    """Lock a user's key with the bundle's profile, if that is stronger than their enrolment.
+
+    The key, sealed secrets, recovery code, PIN, device secret and guard stay. The images are
+    enrolled afresh. With no guard an older copy of the store stays weak: if one may have been
+    stolen, use `glancekey rotate`.
+
+    example: glancekey upgrade ada --camera
+    """
+    session.add_arguments(parser)
+    _add_new_images(parser)
+    _add_drop_looks(parser)
+
+    def run(args: argparse.Namespace) -> Result:
+        login = Session(args)
+        if not Enroller(login.bundle, login.store).can_upgrade(login.user):
+            line = f"nothing to do: {login.user} is no weaker than profile {login.bundle.profile}"
+            return Result(line, asdict(login.enrolment) | {"upgraded": False})
+        enroller, source = _relocking(login)
+        if not args.drop_looks:
+            require_one_look(login.user, login.enrolment.looks)
+        key, pin = login.key(), login.pin
+        with source.open() as (images, feedback):
+            upgraded = enroller.upgrade(
+                login.user, images, key=key, pin=pin, drop_looks=args.drop_looks, feedback=feedback
+            )
+        if not login.enrolment.guard:
+            terminal.note("Older copies of the store stay weak until `glancekey rotate`.")
+        return _report("upgraded", login.store, login.user, upgraded=upgraded)
 
     return run
 
@@ -219,6 +261,10 @@ def _add_new_images(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_drop_looks(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--drop-looks", action="store_true", help="agree to lose the extra looks")
+
+
 def _add_relocking(parser: argparse.ArgumentParser) -> None:
     session.add_arguments(parser)
     session.add_recovery(parser)
@@ -247,6 +293,13 @@ def _relocking(login: Session, *, guard_may_be_gone: bool = False) -> tuple[Enro
     return Enroller(login.bundle, login.store, device_secret=secret, guard=guard), source
 
 
+def _note_if_scheme_kept(login: Session) -> None:
+    with login.store.transaction() as transaction:
+        used = transaction.head(login.user).binding.scheme
+    if all(scheme.id != used for scheme in login.bundle.schemes):
+        terminal.note("The bundle's profile is weaker, so it was not used; --profile forces it.")
+
+
 def _wants_a_code(args: argparse.Namespace) -> bool:
     question = "Print a recovery code, for when the biometric fails?"
     asked = sys.stdin.isatty() and sys.stdout.isatty() and not args.json
@@ -261,11 +314,11 @@ def _code_printer(args: argparse.Namespace, wanted: bool) -> ShowCode | None:
     return show_code
 
 
-def _report(done: str, store: Store, user: str) -> Result:
+def _report(done: str, store: Store, user: str, **more: bool) -> Result:
     entry = store.enrolment(user)
     line = f"{done} {entry.user} (instance {entry.instance}, profile {entry.profile})"
     if entry.guard and not entry.has_recovery_code:
         terminal.note("The key is lost if the guard is; `glancekey recovery-code` prevents that.")
     if entry.user in store.pending():
         terminal.note("Old copies open until their guard is told; see `glancekey guard sweep`.")
-    return Result(line, asdict(entry))
+    return Result(line, asdict(entry) | more)

@@ -2,33 +2,65 @@
 
 import argparse
 import sys
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from datetime import date
+from functools import cache
+from itertools import starmap
 
+from glancekey import profiles
 from glancekey.basics import text
 from glancekey.cli import common, guard_options, stores, terminal
 from glancekey.cli.common import Result, Runner
-from glancekey.errors import Cancelled, RevocationPending
+from glancekey.errors import BadBundle, Cancelled, DamagedRecord, RevocationPending, UnknownUser
+from glancekey.formats.scheme_summary import Summary
 from glancekey.store import Enrolment, Store
 
 
 def users(parser: argparse.ArgumentParser) -> Runner:
-    """List the enrolled users and what each enrolment has."""
+    """List the enrolled users, what each has, and who is weaker than the bundle's default."""
+    common.add_bundle_name(parser)
     common.add_store(parser)
 
     def run(args: argparse.Namespace) -> Result:
-        enrolments = store.users() if (store := stores.existing(args)) else []
-        lines = "\n".join(map(_describe, enrolments)) or "nobody is enrolled"
-        return Result(lines, [asdict(enrolment) for enrolment in enrolments])
+        rows = list(_judged(args, store)) if (store := stores.existing(args)) else []
+        lines = "\n".join(starmap(_describe, rows)) or "nobody is enrolled"
+        return Result(lines, [asdict(entry) | {"weaker": weaker} for entry, weaker in rows])
 
     return run
 
 
-def _describe(entry: Enrolment) -> str:
+def _judged(args: argparse.Namespace, store: Store) -> Iterator[tuple[Enrolment, bool | None]]:
+    """Each enrolment, and whether it is weaker than the default. None if there is no telling."""
+    defaults, summaries = cache(_defaults), {}
+    for entry in store.users():
+        weaker = None
+        with suppress(DamagedRecord, UnknownUser), store.transaction() as transaction:
+            binding = transaction.head(entry.user).binding
+            if binding.scheme not in summaries:
+                summaries[binding.scheme] = transaction.scheme_summary(binding)
+            own = summaries[binding.scheme]
+            if default := profiles.counterpart(own, defaults(common.bundle_name(args, entry))):
+                weaker = profiles.is_weaker(own, default)
+        yield entry, weaker
+
+
+def _defaults(bundle: str) -> list[Summary]:
+    """A missing bundle must not hide who is enrolled."""
+    try:
+        return profiles.defaults(bundle)
+    except BadBundle as error:
+        terminal.note(f"cannot tell who is weaker than the default: {error}")
+        return []
+
+
+def _describe(entry: Enrolment, weaker: bool | None) -> str:
     facts = {
         f"{entry.modality} {entry.profile}, instance {entry.instance}": True,
         f"enrolled {date.fromtimestamp(entry.enrolled_at or 0)}": entry.enrolled_at,
         "DAMAGED": entry.damaged,
+        "weaker than the default (see `glancekey upgrade`)": weaker,
         "PIN": entry.has_pin,
         "device secret": entry.has_device_secret,
         f"guard: {entry.guard}": entry.guard,

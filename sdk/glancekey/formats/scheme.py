@@ -12,9 +12,7 @@ from glancekey.basics.arrays import Floats, Indices
 from glancekey.basics.files import sha256
 from glancekey.errors import BadBundle, GlancekeyError
 from glancekey.formats import wire
-
-MAGIC, FORMAT = b"GKSC", 1
-_NUMBERS = "9I2f"
+from glancekey.formats.scheme_summary import FORMAT, MAGIC, NUMBERS, Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +64,7 @@ class Scheme:
             [
                 MAGIC + struct.pack("<H", FORMAT),
                 *map(wire.text, names),
-                struct.pack(f"<{_NUMBERS}", *shape, *counts, self.sharpness, self.agreement),
+                struct.pack(f"<{NUMBERS}", *shape, *counts, self.sharpness, self.agreement),
                 *(a.astype("<f4").tobytes() for a in (self.mean, self.matrix, self.codebook)),
                 b"" if self.subsets is None else self.subsets.astype("<u2").tobytes(),
             ]
@@ -76,9 +74,8 @@ class Scheme:
     def parse(cls, data: bytes, error: type[GlancekeyError] = BadBundle) -> Self:
         fields = wire.Fields(data, error, "the scheme")
         fields.require(len(data) <= limits.SCHEME_BYTES, "is too large")
-        fields.start(MAGIC, FORMAT)
-        modality, extractor, preprocessing, profile = (fields.text() for _ in range(4))
-        *numbers, sharpness, agreement = fields.numbers(_NUMBERS)
+        summary = Summary.take(fields)
+        names, numbers, (sharpness, agreement) = summary[:4], summary[4:-2], summary[-2:]
         features, dimensions, width, alphabet, size, bases, variants, lockers, budget = numbers
         for name, value, least, most in (
             ("features", features, 1, limits.FEATURES),
@@ -109,7 +106,6 @@ class Scheme:
             subsets = np.frombuffer(fields.take(2 * lockers * size), "<u2").reshape(lockers, size)
             fields.require(subsets.max() < dimensions, "has a subset out of range")
         fields.end()
-        names = modality, extractor, preprocessing, profile
         layout = bases, variants, lockers, budget
         return cls(*names, *arrays, *layout, sharpness, agreement, subsets)
 

@@ -11,7 +11,8 @@ from glancekey import limits
 from glancekey.basics.files import sha256
 from glancekey.errors import AlreadyEnrolled, DamagedRecord, UnknownUser, WrongKey
 from glancekey.formats import record as records
-from glancekey.formats.record import Head, Record
+from glancekey.formats.record import Binding, Head, Record
+from glancekey.formats.scheme_summary import Summary
 from glancekey.keys import Key
 from glancekey.store.latches import Latches
 
@@ -124,16 +125,22 @@ class Transaction:
         wanted = record.binding.scheme
         scheme = next((scheme for scheme in known if scheme.id == wanted), None)
         if scheme is None:
-            data = self.blob("schemes", limits.SCHEME_BYTES, id=wanted)
-            if sha256(data) != wanted:
-                raise DamagedRecord(
-                    f"the store's copy of the scheme of {record.binding.user} is missing or "
-                    "damaged; load the bundle and profile that the enrolment was made with"
-                )
-            scheme = Scheme.parse(data, DamagedRecord)
+            scheme = Scheme.parse(self._scheme_copy(record.binding), DamagedRecord)
         if scheme.lockers != record.lockers:
             raise DamagedRecord(f"the record of {record.binding.user} does not fit its scheme")
         return scheme
+
+    def scheme_summary(self, binding: Binding) -> Summary:
+        return Summary.parse(self._scheme_copy(binding), DamagedRecord)
+
+    def _scheme_copy(self, binding: Binding) -> bytes:
+        data = self.blob("schemes", limits.SCHEME_BYTES, id=binding.scheme)
+        if sha256(data) != binding.scheme:
+            raise DamagedRecord(
+                f"the store's copy of the scheme of {binding.user} is missing or "
+                "damaged; load the bundle and profile that the enrolment was made with"
+            )
+        return data
 
     def instances(self, user: str) -> list[tuple[int, str, str, str]]:
         """Number, extractor, modality and profile of every instance that the user has had."""
