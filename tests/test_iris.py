@@ -134,6 +134,13 @@ def test_frames_are_lined_up_at_their_mean_rotation_in_any_order(read):
     assert read(frames) @ read(frames[::-1]) > 0.999
 
 
+def test_a_soft_frame_has_less_say_than_a_sharp_one(read):
+    sharp, soft = upright(3, 0), cv2.GaussianBlur(upright(4, 0), (0, 0), 1.5)
+    # They are of two eyes, so that each one's share shows.
+    both = np.stack([read([sharp, soft], pose.degrees) for pose in IRIS.poses])
+    assert (both @ read([sharp])).max() > 0.85 > 0.5 > (both @ read([soft])).max()
+
+
 def test_hidden_parts_are_neutral_and_weigh_less():
     wide, narrow = (IRIS.crop(upright(2, 0, openness=openness)) for openness in (1.3, 0.65))
     under_lid = np.s_[-6:, :16]

@@ -64,6 +64,34 @@ def test_enrolment_accepts_turned_frames_and_names_another_eye(iris, store):
     assert caught.value.reason == "different people"
 
 
+def test_a_blink_is_forgiven_while_good_images_outnumber_blinks(iris, store):
+    enroller, good = Enroller(iris, store), captures(1, range(2))
+    shut, squint = (generate(1, 2, openness=openness) for openness in (0.02, 0.35))
+    for user, blink in (("ada", shut), ("bob", squint)):
+        key = enroller.enroll(user, [blink, *good], pin=None)
+        assert Verifier(iris, store).verify(user, captures(1, (3, 4))) == key
+    for images, reason in [
+        (good, "too few images"),
+        ([good[0], good[0], shut], "too few images"),
+        ([good[0], shut, shut], "no eye"),
+        ([*good, squint, squint], "eye covered"),
+        (iter([*good, *[squint] * 9]), "eye covered"),
+        ([*good, b"no image"], "unreadable"),
+        ([good[0], generate(2, 0), shut], "different people"),
+    ]:
+        with pytest.raises(BadCapture) as caught:
+            enroller.enroll("cy", images, pin=None)
+        assert caught.value.reason == reason
+
+
+@pytest.mark.parametrize("profile", ["default", "strong"])
+def test_each_profile_holds_the_whole_secret_within_the_size_limit(profile, store):
+    bundle = Bundle.load("iris", profile=profile)
+    assert strength.bits(bundle.schemes[0], bundle.figures["degrees_of_freedom"]) == 128
+    Enroller(bundle, store).enroll("ada", captures(1, range(3)), pin=None)
+    assert store.enrolment("ada").record_bytes <= 1_300_000
+
+
 def test_real_eyes_have_the_freedom_that_the_profiles_assume(shared, iris):
     readings = []
     for images in dataset.people(shared / "data/iris-iitd/calibration").values():

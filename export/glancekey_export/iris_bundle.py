@@ -5,6 +5,7 @@ orthonormal patterns give white values, and the recipe only has to pick the stea
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,12 +15,14 @@ from glancekey import eyes
 from glancekey.basics.arrays import Floats
 from glancekey.formats.gate import Gate
 from glancekey.formats.manifest import ExtractorSpec, Manifest
+from glancekey.formats.scheme import Scheme
 from glancekey.pipeline import voids
 from glancekey.pipeline.extractor import Extractor
 from glancekey.pipeline.modality.iris import Iris
 from glancekey.pipeline.modality.iris.strip import ELEVATION, HEIGHT, WIDTH
 from glancekey.pipeline.modality.iris.texture import COSINES, NEUTRAL, UNIT
 from glancekey.pipeline.reading import Embedder
+from glancekey.profiles import BUILT_IN
 from glancekey.runtime import backends, devices
 from glancekey.runtime.graph import Graph, Node
 from glancekey_export.calibrate import calibration, fitting, shapes
@@ -28,7 +31,12 @@ from glancekey_export.data import extractor_folder
 
 FEATURES = 208
 _WAVES, _CYCLES = 8, 48  # the finest detail that a pattern may have, outwards and around
-_FREEDOM = 0.89  # degrees of freedom a dimension that the profiles are sized for
+_BITS = 128.0  # the secret's size
+_PROFILES = "default", "strong"  # alike, as nothing is stronger
+_FREEDOM = 0.87  # degrees of freedom a dimension to size for; a sample of real eyes shows 0.92
+_LOCKERS = 72_000  # a record of 1.3 MB
+_BUDGET = 1 << 25
+_SHARPNESS = 4.5  # eyes are steadier than faces, so the search strays less from its best guess
 _COSINE = 0.92  # of the poorest probes that they should still accept
 _EYES = 48  # generated, for the gate
 _AGREEMENT = 0.35  # five standard deviations above two strangers' cosine
@@ -95,26 +103,36 @@ def _gate(spec: ExtractorSpec, model: Path) -> Gate:
     return voids.with_voids(gate, list(voids.find(embedder, gate, pictures, _EYES)))
 
 
-def build(out: Path) -> Manifest:
-    calibration.require_new(out)
+def _shipped_extractor() -> bytes:
+    manifest = Manifest.read(folder := BUILT_IN / "iris")
+    return manifest.path(folder, manifest.backbones[0].extractor.model).read_bytes()
+
+
+def _schemes(spec: ExtractorSpec) -> list[Scheme]:
     qualities = {size: Quality(_FREEDOM * size, _COSINE) for size in range(160, FEATURES + 1, 16)}
     mean, matrix = np.zeros(FEATURES, np.float32), np.eye(FEATURES, dtype=np.float32)
+    shape = shapes.choose(qualities, _BITS)
+    scheme = shapes.scheme(
+        Iris.id, spec, _PROFILES[0], mean, matrix, shape, lockers=_LOCKERS, agreement=_AGREEMENT
+    )
+    return [replace(scheme, profile=p, budget=_BUDGET, sharpness=_SHARPNESS) for p in _PROFILES]
+
+
+def build(out: Path, *, new_extractor: bool = False) -> Manifest:
+    """Rounding can give a new extractor another id, which would strand every record."""
+    calibration.require_new(out)
+    weights = extractor() if new_extractor else _shipped_extractor()
     with TemporaryDirectory() as scratch:
         folder = Path(scratch)
         spec = extractor_folder.write(
-            folder, extractor(), height=HEIGHT, width=WIDTH, colour="grey", mean=NEUTRAL, scale=UNIT
+            folder, weights, height=HEIGHT, width=WIDTH, colour="grey", mean=NEUTRAL, scale=UNIT
         )
-        schemes, figures = [], {}
-        for profile, target in calibration.TARGETS["iris"].items():
-            shape = shapes.choose(qualities, target)
-            lockers = calibration.LOCKERS["iris"]
-            scheme = shapes.scheme(
-                Iris.id, spec, profile, mean, matrix, shape, lockers=lockers, agreement=_AGREEMENT
-            )
-            freedom = qualities[shape.dimensions].freedom
-            schemes.append(scheme)
-            method = f"assumes {_FREEDOM} degrees of freedom a dimension; see docs/iris.md"
-            figures[profile] = fitting.profile_figures(scheme, target, freedom, method)
+        schemes = _schemes(spec)
+        method = f"assumes {_FREEDOM} degrees of freedom a dimension; see docs/iris.md"
+        figures = {
+            one.profile: fitting.profile_figures(one, _BITS, _FREEDOM * one.dimensions, method)
+            for one in schemes
+        }
         model = folder / extractor_folder.MODEL
         backbone = calibration.write_backbone(
             out, spec, model, schemes, figures, _gate(spec, model)
@@ -126,4 +144,6 @@ def build(out: Path) -> Manifest:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="a new or empty folder")
-    build(parser.parse_args().out)
+    parser.add_argument("--new-extractor", action="store_true", help="do not keep the shipped one")
+    args = parser.parse_args()
+    build(args.out, new_extractor=args.new_extractor)

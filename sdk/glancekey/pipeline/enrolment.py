@@ -17,6 +17,7 @@ from glancekey.pipeline.reading import Reader
 
 _SAME_VIEW = 0.95  # a stream's frame this close to a chosen one adds nothing
 _ALIKE, _ALWAYS_ALIKE = 0.47, 0.4
+_BLINKS = "no eye", "eye covered", "out of focus"  # what a blink or a twitch makes of an eye
 _PATIENCE = 8  # usable frames that a stream may take for each one that is wanted
 _PROMPTED_PATIENCE = 120  # usable frames for each prompt; not everyone can turn their head
 
@@ -32,8 +33,8 @@ def choose_frames(capture: Capture, reader: Reader, fewest: int) -> list[Frame]:
         # One weak photo among good ones does no harm: it is their mean that must be clear.
         frames = capture.vouched(list(capture.frames(reader, Use.VERIFY)))
         if len(frames) < enough:
-            _require_no_fault(capture)
-    if len(frames) < fewest:
+            _require_no_fault(capture, _blinks(capture, frames))
+    if len(frames) + len(_blinks(capture, frames)) < fewest:
         raise capture.shortage(len(frames), fewest)
     capture.require_live(frames)
     if len(frames) > 1:
@@ -66,10 +67,17 @@ def _is_clear(frames: Sequence[Frame], reader: Reader) -> bool:
     return False
 
 
-def _require_no_fault(capture: Capture) -> None:
+def _blinks(capture: Capture, frames: Sequence[Frame]) -> list[BadCapture]:
+    """The faults to forgive. Two images of an eye read almost as well as three, so blinks do no
+    harm while the good images outnumber them."""
+    blinks = [fault for fault in capture.faults if fault.reason in _BLINKS]
+    return blinks if len(blinks) < len(frames) else []
+
+
+def _require_no_fault(capture: Capture, forgiven: Sequence[BadCapture]) -> None:
     """With images to spare a bad one is dropped; without, the user should replace it."""
     for fault in capture.faults:
-        if fault.reason != "too dark":
+        if fault.reason != "too dark" and fault not in forgiven:
             raise fault
 
 

@@ -1,11 +1,12 @@
 """The iris, in a near-infrared image of one eye.
 
 boundaries -> strip -> occlusion -> texture make a crop, quality refuses one, and rotation lines
-several up. Stored records depend on every number in this package: a change needs a new id.
+several up. Stored records depend on every number that makes a crop: a change needs a new id.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -21,8 +22,18 @@ from glancekey.pipeline.modality.iris import (
     texture,
 )
 
-# Half a step costs 2% of the cosine near upright, where most probes are, and 4% at the ends.
-_TURNS = (1, 2, 3, 4.25, 5.5, 7, 8.5, 10)
+# Half a step costs 0.5% of the cosine near upright, where most probes are, and 4% at the ends.
+_TURNS = (0.5, 1, 2, 3, 4.25, 5.5, 7, 8.5, 10)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Strip(Crop):
+    focus: float = 1.0
+
+
+def _say(crop: Crop) -> float:
+    """In the mean of the frames. A blurred one would spoil a sharp one."""
+    return crop.weight * (crop.focus if isinstance(crop, _Strip) else 1)
 
 
 class Iris:
@@ -42,7 +53,8 @@ class Iris:
         visible = occlusion.visibility(shades)
         details = texture.detail(shades, visible)
         weight = quality.weigh(eye, visible, details)
-        return Crop(texture.to_pixels(texture.level(details, visible)), weight)
+        pixels = texture.to_pixels(texture.level(details, visible))
+        return _Strip(pixels, weight, focus=quality.focus(eye))
 
     def views(
         self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
@@ -51,5 +63,5 @@ class Iris:
         if len(crops) == 1 and not degrees:
             return list(crops)
         textures = np.stack([texture.from_pixels(crop.pixels) for crop in crops])
-        weights = np.array([crop.weight for crop in crops], np.float32)
+        weights = np.array([_say(crop) for crop in crops], np.float32)
         return [Crop(texture.to_pixels(rotation.fuse(textures, weights, degrees)))]

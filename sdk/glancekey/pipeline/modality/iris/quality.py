@@ -21,6 +21,7 @@ LEAST_TEXTURE = 0.003  # change of log shade from one column to the next
 _OPEN = ELEVATION < 0.2
 _BELOW_LID = SIN > -0.3
 _SIDES = (SIN > -0.2) & (SIN < 0.7)
+_SHARP_EDGE = 2.25
 _LEAST_CONTRAST = 12  # shades between pupil and iris
 
 
@@ -69,6 +70,11 @@ def _edge_width(eye: Eye) -> float:
     rays = eye.pupil.rays(eye.pixels, np.arange(-9, 10, dtype=np.float32))[:, _BELOW_LID]
     profile = np.sort(rays)[:, rays.shape[1] // 2]
     return float(np.ptp(profile) / max(np.diff(profile).max(), 1e-3))
+
+
+def focus(eye: Eye) -> float:
+    """About 1 for a sharp image, and far less for a soft one."""
+    return (_SHARP_EDGE / max(_edge_width(eye), 1)) ** 3
 
 
 def weigh(eye: Eye, visible: Floats, details: Floats) -> float:
