@@ -1,5 +1,6 @@
 """Logins through PAM, the real daemon and a video of test photos."""
 
+import json
 import os
 import resource
 import signal
@@ -7,11 +8,12 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from glancekey import Enroller, Store, Vault, Verifier
+from glancekey import Bundle, Enroller, Store, Vault, Verifier
 from glancekey.daemon import client, protocol, server
 from glancekey.daemon.protocol import Request, Status, Verb
 from glancekey.daemon.throttle import FREE_GUESSES
@@ -185,6 +187,26 @@ def test_a_user_adds_a_look_and_changes_their_pin_without_root(rig, shared):
     assert reply.status is Status.OK and b"add the others again" in reply.text
     assert rig.login("ada", PIN, PASSWORD).fell_through
     assert rig.login("ada", "830571").token == PASSWORD
+
+
+def test_a_user_upgrades_without_root_and_keeps_the_sealed_password(rig, face, shared):
+    def glancekey(action):
+        command = [sys.executable, "-m", "glancekey", "login", action, "ada", "--json"]
+        return json.loads(subprocess.check_output([*command, "--socket", rig.socket]))
+
+    store, old = Store(rig.store), Bundle.load("face", device="onnx-cpu")
+    old.schemes = (replace(face.schemes[0], codebook=face.schemes[0].codebook[:100]),)
+    key = Verifier(face, store).verify("ada", sitting(shared), pin=PIN)
+    key = Enroller(old, store).rotate("ada", sitting(shared), key=key, pin=PIN, allow_weaker=True)
+    assert glancekey("status")["weaker"] is True
+    rig.show(sitting(shared))
+    for pin, password in ((PIN, "wrong"), ("830571", PASSWORD)):
+        assert ask_as(rig, "ada", Verb.UPGRADE, "ada", pin, password).status is Status.NO_MATCH
+    assert b"upgraded" in ask_as(rig, "ada", Verb.UPGRADE, "ada", PIN, PASSWORD).text
+    assert glancekey("status")["weaker"] is False
+    assert "nothing to do" in glancekey("upgrade")["message"]
+    assert Verifier(face, store).verify("ada", sitting(shared), pin=PIN) == key
+    assert rig.login("ada", PIN).token == PASSWORD
 
 
 def test_a_password_is_never_posted_to_the_key_of_an_earlier_enrolment(rig, face, shared):

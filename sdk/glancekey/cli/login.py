@@ -20,6 +20,7 @@ _VERBS = {
     "seal": Verb.SEAL,
     "change-pin": Verb.CHANGE_PIN,
     "add-look": Verb.ADD_LOOK,
+    "upgrade": Verb.UPGRADE,
     "status": Verb.STATUS,
     "revoke": Verb.REVOKE,
 }
@@ -37,8 +38,9 @@ def login(parser: argparse.ArgumentParser) -> Runner:
     test        try a login
     change-pin  change the PIN
     add-look    let another look, such as glasses, log in too
+    upgrade     strengthen an old enrolment and keep its key; one new look replaces all others
     seal        seal a changed login password now, not at its next use
-    status      say whether a face login would be offered
+    status      say whether a face login would be offered, and whether to upgrade
     revoke      destroy the enrolment and the sealed password
     """
     parser.add_argument("action", choices=["setup", "enable", "disable", *_VERBS], metavar="ACTION")
@@ -82,7 +84,14 @@ def _run(args: argparse.Namespace) -> Result:
     reply = _succeed(args, _request(args, verb, user))
     # Root's successful login carries the password, which must not be shown.
     outcome = "match" if verb is Verb.LOGIN else reply.text.decode(errors="replace")
-    return Result(f"{user}: {outcome}", {"user": user, "status": reply.status, "message": outcome})
+    data: dict[str, object] = {"user": user, "status": reply.status, "message": outcome}
+    if verb is Verb.STATUS:
+        data["weaker"] = _is_weaker(reply)
+    return Result(f"{user}: {outcome}", data)
+
+
+def _is_weaker(status: Reply) -> bool:
+    return protocol.WEAKER.encode() in status.text
 
 
 def _switch(args: argparse.Namespace) -> Result:
@@ -137,9 +146,11 @@ def _request(args: argparse.Namespace, verb: Verb, user: str) -> Request:
         if status.status in _ENROLLED:
             raise BadInput(f"{user} is enrolled already; `glancekey login revoke` ends that")
         return Request(verb, user, password=_password(args, user), pin=_pin(args, new=True))
-    has_pin = _succeed(args, Request(Verb.STATUS, user)).status is Status.NEEDS_PIN
+    status = _succeed(args, Request(Verb.STATUS, user))
+    if verb is Verb.UPGRADE and not _is_weaker(status):
+        return Request(verb, user)  # the daemon only says why there is nothing to do
     password = b"" if verb is Verb.LOGIN else _password(args, user)
-    pin = _pin(args) if has_pin else None
+    pin = _pin(args) if status.status is Status.NEEDS_PIN else None
     new_pin = _pin(args, "new-", new=True) if verb is Verb.CHANGE_PIN else None
     return Request(verb, user, pin, password, new_pin)
 

@@ -18,6 +18,7 @@ HEADER_BYTES = 2
 BODY_BYTES = 4096
 PASSWORD_BYTES = 1024
 CHANGE_LOOK, CHANGE_LOOK_SECONDS = "change your look", 5  # add-look's hint, and its pause
+WEAKER = "; weaker than the default, so run `glancekey login upgrade`"  # may end a status
 
 
 class Verb(StrEnum):
@@ -28,6 +29,7 @@ class Verb(StrEnum):
     CHECK = "check"  # is this the password? If so, it is sealed for the next face login
     CHANGE_PIN = "change-pin"
     ADD_LOOK = "add-look"
+    UPGRADE = "upgrade"
     REVOKE = "revoke"
 
 

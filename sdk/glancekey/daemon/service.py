@@ -5,6 +5,7 @@ import pwd
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
@@ -134,6 +135,7 @@ class Service:
             Verb.CHECK: self._check,
             Verb.CHANGE_PIN: self._change_pin,
             Verb.ADD_LOOK: self._add_look,
+            Verb.UPGRADE: self._upgrade,
             Verb.REVOKE: self._revoke,
         }[request.verb]
         cause = ""
@@ -157,9 +159,13 @@ class Service:
             self._check_lockout(call.request.user)
         except LockedOut as error:
             return Reply(Status.LOCKED_OUT, str(error).encode())
+        advice = b""
+        with suppress(GlancekeyError):  # advice must not stand in the way of a login
+            if self._enroller.can_upgrade(call.request.user):
+                advice = protocol.WEAKER.encode()
         if needs_pin:
-            return Reply(Status.NEEDS_PIN, b"enrolled with a PIN")
-        return Reply(Status.OK, b"enrolled without a PIN")
+            return Reply(Status.NEEDS_PIN, b"enrolled with a PIN" + advice)
+        return Reply(Status.OK, b"enrolled without a PIN" + advice)
 
     def _login(self, call: _Call) -> Reply:
         if (key := self._key_unless_password(call)) is None:
@@ -224,8 +230,16 @@ class Service:
         self._watch(call, change, key=key, pin=pin, drop_looks=True, timeout=self._enrol_seconds)
         if self._settings.guard:  # which the enrolment may only now have
             self._sealed.seal(user, call.request.password, key)
-        dropped = b"; it replaces every look, so add the others again" if looks > 1 else b""
-        return Reply(Status.OK, b"the PIN is changed" + dropped)
+        return Reply(Status.OK, b"the PIN is changed" + _dropped(looks))
+
+    def _upgrade(self, call: _Call) -> Reply:
+        user, pin = call.request.user, call.request.pin
+        if not self._enroller.can_upgrade(user):
+            return Reply(Status.OK, b"nothing to do: the enrolment is no weaker than the default")
+        key, looks = self._as_owner(call), self._store.enrolment(user).looks
+        upgrade = self._enroller.upgrade
+        self._watch(call, upgrade, key=key, pin=pin, drop_looks=True, timeout=self._enrol_seconds)
+        return Reply(Status.OK, b"the enrolment is upgraded" + _dropped(looks))
 
     def _add_look(self, call: _Call) -> Reply:
         key = self._as_owner(call)
@@ -318,6 +332,10 @@ class Service:
 
         patience = max(self._settings.timeout, FRAME_SECONDS)
         return self._turns.run(job, call.cancel, urgent=call.peer.is_root)
+
+
+def _dropped(looks: int) -> bytes:
+    return b"; it replaces every look, so add the others again" if looks > 1 else b""
 
 
 def _refusal(error: GlancekeyError, verb: Verb) -> Reply:
