@@ -12,8 +12,8 @@
 static gk_kernel kernels[4];
 static uint32_t count;
 
-static void offer(int usable, const char *name, const gk_hasher *hasher, gk_scorer *score) {
-    if (usable) kernels[count++] = (gk_kernel){name, hasher, score};
+static void offer(int usable, const char *name, const gk_hasher *hasher, const gk_scorer *scorer) {
+    if (usable) kernels[count++] = (gk_kernel){name, hasher, scorer};
 }
 
 static void detect(void) {
@@ -28,18 +28,18 @@ static void detect(void) {
 #else
     int avx512 = __builtin_cpu_supports("avx512f");
 #endif
-    offer(avx512, "avx512", &gk_hasher_avx512, gk_score_avx512);
+    offer(avx512, "avx512", &gk_hasher_avx512, &gk_scorer_avx512);
     offer(sha && __builtin_cpu_supports("sse4.1"), "sha-ni", &gk_hasher_sha_ni,
-          avx2 ? gk_score_avx2 : gk_score_portable);
-    offer(avx2, "avx2", &gk_hasher_avx2, gk_score_avx2);
+          avx2 ? &gk_scorer_avx2 : &gk_scorer_portable);
+    offer(avx2, "avx2", &gk_hasher_avx2, &gk_scorer_avx2);
 #elif defined(__aarch64__)
 #ifdef __linux__
     offer((getauxval(AT_HWCAP) & HWCAP_SHA2) != 0, "armv8-sha2", &gk_hasher_armv8_sha2,
-          gk_score_neon);
+          &gk_scorer_neon);
 #endif
-    offer(1, "neon", &gk_hasher_neon, gk_score_neon);
+    offer(1, "neon", &gk_hasher_neon, &gk_scorer_neon);
 #endif
-    offer(1, "portable", &gk_hasher_portable, gk_score_portable);
+    offer(1, "portable", &gk_hasher_portable, &gk_scorer_portable);
 }
 
 const gk_kernel *gk_kernel_at(uint32_t kernel) {

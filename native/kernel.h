@@ -5,9 +5,19 @@
 #include "glancekey.h"
 
 #define GK_INLINE static inline __attribute__((always_inline))
-#define GK_UNROLL _Pragma("GCC unroll 64")
+#define GK_PRAGMA(text) _Pragma(#text)
+#define GK_UNROLL_BY(count) GK_PRAGMA(GCC unroll count)
+#ifdef __clang__ /* which would unroll by 64 before inlining has told it a loop's length */
+#define GK_UNROLL GK_PRAGMA(clang loop unroll(full))
+#else
+#define GK_UNROLL GK_UNROLL_BY(64)
+#endif
+#define EACH(i, count) GK_UNROLL for (int i = 0; i < (count); i++)
 
-#define GK_STRIDE 16 /* kernels take messages, and codebook rows, in multiples of this */
+#define GK_STRIDE 32 /* kernels take messages in multiples of this */
+#define GK_TILE 64   /* and codebook rows in multiples of this */
+#define GK_GROUP 4   /* blocks that are best scored together */
+#define GK_MAX_HALF 2048
 
 /* Eight big-endian words. A message and a digest have the same size, so the inner and the outer
  * hash of an HMAC are the same function from different states. */
@@ -20,11 +30,31 @@ typedef struct {
     gk_words inner, outer;
 } gk_hmac;
 
-/* `columns` is width x stride, zero past `half`, and scaled so that a score is in bits. */
+/* `columns` holds `stride` rows, zero past `half`, and scaled so that a score is in bits. */
 typedef struct {
     const float *columns;
     uint32_t width, half, stride;
 } gk_codebook;
+
+/* Where value `k` of a row is: tile after tile, and in a tile column after column. */
+GK_INLINE size_t gk_column_place(size_t width, size_t row, size_t k) {
+    return (row / GK_TILE * width + k) * GK_TILE + row % GK_TILE;
+}
+
+/* A block's dot product with each row of the codebook, and the largest magnitude among them. */
+typedef struct {
+    _Alignas(64) float row[GK_MAX_HALF];
+    float best;
+} gk_scores;
+
+/* What a symbol with this score costs beyond the best one, once the fraction is cut off. */
+#define GK_EXTRA(best, score) (((best) - (score)) * GK_COST_PER_BIT + 0.5f)
+#define GK_NEVER 0xffff /* the `extra` that ends a list of alternatives */
+
+/* Another symbol for a block: XOR `flip` into the best one, and pay `extra`. */
+typedef struct {
+    uint16_t flip, extra;
+} gk_alternative;
 
 typedef struct {
     void (*digests)(const gk_hmac *hmac, const gk_words *messages, size_t count, gk_words *out);
@@ -32,20 +62,25 @@ typedef struct {
     void (*last_words)(const gk_hmac *hmac, const gk_words *messages, size_t count, uint32_t *out);
 } gk_hasher;
 
-/* Writes a block's `stride` dot products and returns the row of the largest magnitude.
- * `total` is the sum of 2^(score - best score) over all symbols. */
-typedef uint32_t gk_scorer(const gk_codebook *codebook, const float *block, float *scores,
-                           float *total);
+typedef struct {
+    void (*score)(const gk_codebook *codebook, const float *blocks, uint32_t count, gk_scores *out);
+    /* The best symbol. `total` is the sum of 2^(score - best score) over all symbols. */
+    uint32_t (*nearest)(const gk_codebook *codebook, const gk_scores *scores, float *total);
+    /* Lists the other symbols whose extra is below `reach`, cheapest first, and an end mark. It
+     * lowers `reach` until there are at most `room`, and returns how many there are. */
+    uint32_t (*alternatives)(const gk_codebook *codebook, const gk_scores *scores, uint32_t best,
+                             uint32_t room, uint32_t *reach, gk_alternative *list);
+} gk_scorer;
 
 typedef struct {
     const char *name;
     const gk_hasher *hasher;
-    gk_scorer *score;
+    const gk_scorer *scorer;
 } gk_kernel;
 
 extern const gk_hasher gk_hasher_portable, gk_hasher_avx2, gk_hasher_avx512, gk_hasher_sha_ni,
     gk_hasher_neon, gk_hasher_armv8_sha2;
-gk_scorer gk_score_portable, gk_score_avx2, gk_score_avx512, gk_score_neon;
+extern const gk_scorer gk_scorer_portable, gk_scorer_avx2, gk_scorer_avx512, gk_scorer_neon;
 
 const gk_kernel *gk_kernel_at(uint32_t kernel); /* NULL if there is none */
 void gk_hmac_init(gk_hmac *hmac, const uint8_t *key);

@@ -8,7 +8,6 @@
 #define MAX_THREADS 64
 #define CHECK_BYTES (GK_LOCKER_BYTES - GK_SECRET_BYTES)
 
-static uint32_t smaller(uint64_t a, uint32_t b) { return a < b ? (uint32_t)a : b; }
 static uint32_t whole_strides(uint32_t count) { return (count + GK_STRIDE - 1) & -GK_STRIDE; }
 
 static size_t mask_offset(const gk_layout *layout, uint32_t locker) {
@@ -20,23 +19,27 @@ gk_packing gk_packing_for(const gk_layout *layout) {
     return (gk_packing){bits, 32 / bits};
 }
 
+/* In runs, so that the compiler keeps several vectors of maxima and none waits for another. */
+static int all_below(const uint16_t *values, size_t count, uint32_t limit) {
+    enum { RUN = 64 };
+    uint16_t highest[RUN] = {0};
+    for (; count >= RUN; count -= RUN, values += RUN)
+        for (int i = 0; i < RUN; i++) highest[i] = values[i] > highest[i] ? values[i] : highest[i];
+    int below = 1;
+    for (size_t i = 0; i < RUN; i++) below &= highest[i] < limit && (i >= count || values[i] < limit);
+    return below;
+}
+
 int gk_layout_is_valid(const gk_layout *layout) {
     if (layout->alphabet < 2 || layout->alphabet > 4096 || layout->alphabet % 2 ||
         layout->lockers < 1 || layout->lockers > MAX_LOCKERS || layout->blocks > 65536 ||
         layout->size < 1 || layout->size > 7 * gk_packing_for(layout).per_word)
         return 0;
-    uint16_t highest = 0;
-    for (size_t i = 0; i < (size_t)layout->lockers * layout->size; i++)
-        highest = layout->subsets[i] > highest ? layout->subsets[i] : highest;
-    return highest < layout->blocks;
+    return all_below(layout->subsets, (size_t)layout->lockers * layout->size, layout->blocks);
 }
 
 static int symbols_are_valid(const gk_layout *layout, const uint16_t *symbols) {
-    if (!gk_layout_is_valid(layout)) return 0;
-    uint16_t highest = 0;
-    for (uint32_t i = 0; i < layout->blocks; i++)
-        highest = symbols[i] > highest ? symbols[i] : highest;
-    return highest < layout->alphabet;
+    return gk_layout_is_valid(layout) && all_below(symbols, layout->blocks, layout->alphabet);
 }
 
 GK_INLINE void gather(const gk_layout *layout, uint32_t bits, uint32_t per_word,
@@ -95,7 +98,7 @@ int gk_lock(const gk_layout *layout, const uint16_t *symbols, const uint8_t *key
     commit(&work.hmac, secret, commitment);
     gk_hmac_init(&work.hmac, key);
     for (uint32_t first = 0; first < layout->lockers; first += GK_BATCH) {
-        uint32_t count = smaller(layout->lockers - first, GK_BATCH);
+        uint32_t count = gk_smaller(layout->lockers - first, GK_BATCH);
         gk_gather(layout, gk_packing_for(layout), symbols, first, first + count, work.messages);
         gk_kernel_at(kernel)->hasher->digests(&work.hmac, work.messages, whole_strides(count),
                                               work.digests);
@@ -137,12 +140,13 @@ void gk_flush(gk_worker *worker) {
     worker->count = 0;
     if (worker->stopped) return;
     uint64_t spent = atomic_fetch_add_explicit(&job->claimed, count, memory_order_relaxed);
-    count = spent < call->budget ? smaller(call->budget - spent, count) : 0;
+    count = spent < call->budget ? gk_smaller(call->budget - spent, count) : 0;
     job->hasher->last_words(&job->hmac, worker->batch, whole_strides(count), last);
     const uint8_t *checks = call->lockers;
     for (uint32_t i = 0; i < count; i++) {
         const uint8_t *check = checks + (size_t)worker->batch[i].word[0] * CHECK_BYTES;
-        if ((uint16_t)last[i] == (uint16_t)(check[0] << 8 | check[1])) confirm(job, &worker->batch[i]);
+        if ((uint16_t)last[i] == (uint16_t)(check[0] << 8 | check[1]))
+            confirm(job, &worker->batch[i]);
     }
     if (__atomic_load_n(call->cancel, __ATOMIC_RELAXED)) finish(job, GK_CANCELLED);
     worker->stopped = spent + count >= call->budget || atomic_load(&job->status) != GK_OK;
@@ -155,12 +159,22 @@ static void *work(void *argument) {
     while (!worker.stopped) {
         uint32_t first = atomic_fetch_add(&job->next_locker, GK_BATCH);
         if (first >= lockers) break;
-        job->source(&worker, first, smaller(first + GK_BATCH, lockers));
+        job->source(&worker, first, gk_smaller(first + GK_BATCH, lockers));
     }
     gk_flush(&worker);
     gk_wipe(&worker, sizeof worker);
     gk_wipe_stack();
     return NULL;
+}
+
+void gk_together(uint32_t count, void *(*task)(void *), void *argument) {
+    pthread_t threads[MAX_THREADS];
+    uint32_t started = 0;
+    while (started + 1 < gk_smaller(count, MAX_THREADS) &&
+           pthread_create(&threads[started], NULL, task, argument) == 0)
+        started++;
+    task(argument);
+    while (started) pthread_join(threads[--started], NULL);
 }
 
 int gk_run(const gk_layout *layout, gk_source *source, void *context, gk_call *call) {
@@ -174,15 +188,7 @@ int gk_run(const gk_layout *layout, gk_source *source, void *context, gk_call *c
                   .hasher = gk_kernel_at(call->kernel)->hasher};
     gk_hmac_init(&job.hmac, call->key);
     gk_hmac_init(&job.commit, call->salt);
-
-    /* A thread that cannot start is no loss: the others take its lockers. */
-    pthread_t threads[MAX_THREADS];
-    uint32_t started = 0;
-    while (started + 1 < smaller(call->threads, MAX_THREADS) &&
-           pthread_create(&threads[started], NULL, work, &job) == 0)
-        started++;
-    work(&job);
-    while (started) pthread_join(threads[--started], NULL);
+    gk_together(call->threads, work, &job);
 
     uint64_t claimed = job.claimed;
     call->hashes = claimed < call->budget ? claimed : call->budget;

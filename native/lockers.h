@@ -39,6 +39,8 @@ struct gk_worker {
     int stopped;
 };
 
+GK_INLINE uint32_t gk_smaller(uint64_t a, uint32_t b) { return a < b ? (uint32_t)a : b; }
+
 GK_CHECKED int gk_layout_is_valid(const gk_layout *layout);
 gk_packing gk_packing_for(const gk_layout *layout);
 /* The messages of lockers `first` to `end` - 1. */
@@ -46,6 +48,9 @@ void gk_gather(const gk_layout *layout, gk_packing packing, const uint16_t *symb
                uint32_t end, gk_words *messages);
 /* Tries the worker's batch and empties it; sets `stopped` once the job is over. */
 void gk_flush(gk_worker *worker);
+/* Runs `task` on up to `count` threads, this one among them. Each takes work until there is none,
+ * so a thread that cannot start is no loss. */
+void gk_together(uint32_t count, void *(*task)(void *), void *argument);
 GK_CHECKED int gk_run(const gk_layout *layout, gk_source *source, void *context,
                       gk_call *call);
 /* Clears what the functions just called left on the stack. */

@@ -2,6 +2,7 @@
 #define LANES 4
 #define TARGET
 #define HASHER gk_hasher_neon
-#define SCORER gk_score_neon
+#define SCORER gk_scorer_neon
 #include "lanes.h"
+#include "scores.h"
 #endif

@@ -2,18 +2,20 @@
 #define LANES 1
 #define TARGET
 #define HASHER gk_hasher_portable
-#define SCORER gk_score_portable
+#define SCORER gk_scorer_portable
 #include "lanes.h"
+#include "scores.h"
 
 /* FIPS 180-4, section 5.3.3. */
 static const gk_words START = {{0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f,
                                 0x9b05688c, 0x1f83d9ab, 0x5be0cd19}};
 
 static void absorb_key(gk_words *state, const uint8_t *key, uint32_t mask) {
-    words block[16];
-    for (int i = 0; i < 16; i++) block[i] = EACH_LANE(mask ^ (i < 8 ? gk_load_be(key + 4 * i) : 0));
+    words block[1][64];
+    for (int i = 0; i < 16; i++)
+        block[0][i] = EACH_LANE(mask ^ (i < 8 ? gk_load_be(key + 4 * i) : 0));
     compress(&START, block, 64);
-    for (int i = 0; i < 8; i++) state->word[i] = block[i][0];
+    for (int i = 0; i < 8; i++) state->word[i] = block[0][i][0];
     gk_wipe(block, sizeof block);
 }
 

@@ -67,7 +67,7 @@ static void search_locker(walker *w, gk_probe *probe, uint32_t locker, int32_t s
     uint32_t count = 0;
     for (uint32_t i = 0, word = 1, shift = 0; i < layout->size; i++, shift += packing.bits) {
         if (shift + packing.bits > 32) word++, shift = 0;
-        const gk_alternative *alternatives = gk_alternatives(probe, blocks[i]);
+        const gk_alternative *alternatives = gk_alternatives(probe, blocks[i], slack);
         const position next = {(quad)((quad){0, 1, 2, 3} == word), (quad)((quad){4, 5, 6, 7} == word),
                                alternatives, shift, alternatives->extra};
         const uint32_t symbol = (uint32_t)probe->symbols[blocks[i]] << shift;

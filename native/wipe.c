@@ -8,6 +8,6 @@ void gk_wipe(void *memory, size_t bytes) {
 }
 
 __attribute__((noinline)) void gk_wipe_stack(void) {
-    char below[56 << 10]; /* a search goes about 40 KB deep; musl gives a thread 128 */
+    char below[64 << 10]; /* a search goes about 50 KB deep; musl gives a thread 128 */
     gk_wipe(below, sizeof below);
 }

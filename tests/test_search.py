@@ -89,14 +89,29 @@ def test_a_swap_reaches_every_word_of_the_message(size, alphabet):
             assert searcher.search(probe, cost, cost + 1, 1 << 24) == SECRET
 
 
-@pytest.mark.parametrize(("alphabet", "sharpness"), [(1000, 2), (100, 8)])
-def test_a_block_offers_only_its_likeliest_alternatives(alphabet, sharpness):
-    probe, _, _ = make_probe(3, 1, 1, alphabet, sharpness)
+@pytest.mark.parametrize("kernel", kernels.available())
+@pytest.mark.parametrize(
+    ("alphabet", "sharpness"), [(4096, 3), (1000, 2), (258, 1), (200, 1), (130, 0.5), (100, 8)]
+)
+def test_a_block_offers_only_its_likeliest_alternatives(kernel, alphabet, sharpness):
+    probe, _, _ = make_probe(3, 1, 1, alphabet, sharpness, kernel)
     extras = np.sort(probe.costs()[0] - probe.lowest_cost)
     too_many = extras[kernels.ALTERNATIVES + 1] if alphabet > 128 else np.inf
+    ceiling = min(too_many, kernels.MAX_EXTRA)
+    searcher = unopenable(probe)
+    for extra in range(300):  # from the short list on to the full one
+        searcher.search(probe, probe.lowest_cost + extra, probe.lowest_cost + extra + 1, 1 << 20)
+        assert searcher.hashes == (extras < min(extra + 1, ceiling)).sum() < alphabet
+
+
+@pytest.mark.parametrize("kernel", kernels.available())
+@pytest.mark.parametrize(("alphabet", "candidates"), [(2, 2), (70, 70), (1000, 1)])
+def test_symbols_that_tie_are_all_offered_or_only_one_is(kernel, alphabet, candidates):
+    layout = kernels.Layout(np.zeros((1, 1), np.uint16), 1, alphabet)
+    probe = kernels.Probe(layout, np.zeros((1, 8)), np.ones((alphabet // 2, 8)), 1, kernel)
     searcher = unopenable(probe)
     searcher.search(probe, 0, 60000, 1 << 20)
-    assert searcher.hashes == (extras < min(too_many, kernels.MAX_EXTRA)).sum() < alphabet
+    assert searcher.hashes == candidates
 
 
 @pytest.mark.parametrize("kernel", kernels.available())
