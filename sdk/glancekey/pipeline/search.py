@@ -11,7 +11,7 @@ _WIDEST_BAND = 3 * COST_PER_BIT
 # A band walks again through the candidates of those before it, so wider ones waste less on that;
 # narrower ones reach the likeliest candidates sooner.
 _GROWTH = 6
-_LARGEST_BAND = 1 << 24  # hashes; Ctrl-C is noticed between bands
+_LARGEST_BAND = 1 << 26  # hashes; Ctrl-C is noticed between bands
 _DEAREST = 0xFFFE
 _NEARLY_ALL = 0.85  # of the budget
 
