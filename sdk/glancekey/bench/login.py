@@ -26,7 +26,7 @@ from glancekey.verifier import Verifier
 _COLD = """
 import sys
 from glancekey.cli import main
-status = main(sys.argv[1:])
+status = main()
 print(next(line for line in open("/proc/self/status") if line.startswith("VmHWM")).split()[1])
 sys.exit(status)
 """

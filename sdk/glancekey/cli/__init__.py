@@ -1,6 +1,7 @@
 """The `glancekey` command. Exit 0 is success, 1 no match, and 2 bad input or any other fault."""
 
 import argparse
+import gc
 import inspect
 import sys
 from collections.abc import Sequence
@@ -69,6 +70,17 @@ def _choose(argv: Sequence[str]) -> str:
     return str(parser.parse_args(first or ["--help"]).command)
 
 
+def _load_for_good(name: str) -> None:
+    """A program's modules last until it exits, so the collector need not look through them while
+    they load, or afterwards."""
+    gc.disable()
+    try:
+        import_module(COMMANDS[name][0].partition(":")[0])
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(name: str, argv: Sequence[str], outcome: terminal.Outcome) -> None:
     module, function = COMMANDS[name][0].split(":")
     command = getattr(import_module(module), function)
@@ -93,6 +105,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     name = _choose(words)
     outcome = terminal.Outcome(name, as_json="--json" in words)
     try:
+        if argv is None:
+            _load_for_good(name)
         _run(name, words[1:], outcome)
     except KeyboardInterrupt:
         outcome.fail(Cancelled("interrupted"))

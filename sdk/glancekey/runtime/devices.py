@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
-from importlib import resources
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple, get_origin
 
@@ -13,7 +13,7 @@ from glancekey.errors import BadInput, DeviceUnavailable
 
 BASE = "onnx-cpu"  # the device of the base install
 PRECISIONS = ("int8", "int8-a16", "fp16", "fp32")
-_PROFILES = "glancekey.device_profiles"
+_PROFILES = Path(import_module("glancekey.device_profiles").__path__[0])
 _PROFILE_BYTES = 1 << 16
 _MOST_THREADS = 4  # models of this size gain little from more
 
@@ -88,7 +88,7 @@ Choice = str | os.PathLike[str] | Device
 
 
 def names() -> list[str]:
-    files = (entry.name for entry in resources.files(_PROFILES).iterdir())
+    files = (entry.name for entry in _PROFILES.iterdir())
     return sorted(name.removesuffix(".toml") for name in files if name.endswith(".toml"))
 
 
@@ -101,7 +101,7 @@ def profile(choice: Choice) -> Device:
         raise DeviceUnavailable(
             f"no device is called {text!r}; use one of {', '.join(names())}, or a .toml profile"
         )
-    source = Path(text) if text.endswith(".toml") else resources.files(_PROFILES) / f"{text}.toml"
+    source = Path(text) if text.endswith(".toml") else _PROFILES / f"{text}.toml"
     try:
         with source.open("rb") as file:
             content = file.read(_PROFILE_BYTES + 1)

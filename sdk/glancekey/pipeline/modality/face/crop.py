@@ -85,7 +85,13 @@ def _framing(rgb: Pixels, landmarks: Floats, side: float) -> str | None:
 def _has_mask(crop: Pixels) -> bool:
     grey = cv2.GaussianBlur(cv2.cvtColor(crop, cv2.COLOR_RGB2GRAY).astype(np.float32), (0, 0), 1.2)
     edges = np.abs(np.diff(grey, axis=0))
-    mouth, eyes = (np.quantile(part, 0.9) for part in (edges[80:102, 42:70], edges[42:60, 30:82]))
+    mouth, eyes = (_ninth_decile(part) for part in (edges[80:102, 42:70], edges[42:60, 30:82]))
     lower, brow = (part.mean(axis=(0, 1)) + 1 for part in (crop[74:100, 34:78], crop[44:58, 50:62]))
     tint = np.abs(lower / lower.sum() - brow / brow.sum()).sum()
     return bool(mouth < _FLAT_MOUTH * eyes or tint > _OTHER_COLOUR)
+
+
+def _ninth_decile(values: Floats) -> float:
+    """np.quantile would import all of numpy.ma, for which a cold login has no time."""
+    ordered = np.sort(values, axis=None)
+    return float(np.interp(0.9 * (len(ordered) - 1), np.arange(len(ordered)), ordered))
