@@ -3,7 +3,10 @@
 It needs the test data (GLANCEKEY_TEST_DATA) and a quiet machine.
 """
 
+import compileall
+import ctypes
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,10 +15,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import cv2
 import numpy as np
 
+import glancekey
 from glancekey import Bundle, Enroller, NoMatch, Store, Verifier
 from glancekey.bench import hashing
 from glancekey.bench.login import cold_verify, timed
@@ -84,9 +90,41 @@ def hashes(bundle: Bundle) -> None:
         if name in table:
             peer = table[name]["scan"] / 1e6
             row(f"plain scan ({kernels.chosen()}) : {name}", ours["scan"], peer, "M/s", ">= 2")
-            row(f"guided search : {name}", ours["guided"], peer, "M/s", ">= 1.5")
+            row(f"guided search : {name}", ours["guided"], peer, "M/s", ">= 1.8")
     cores = f"guided search on {kernels.cores()} cores : on one"
     row(cores, ours["guided_all_cores"], ours["guided"], "M/s", ">= 1.8 on two")
+    if shutil.which("clang") and shutil.which("gcc"):
+        compilers(bundle)
+
+
+def compilers(bundle: Bundle) -> None:
+    load, kernel = hashing.Workload(bundle.schemes[0]), kernels.chosen()
+    libraries = {compiler: built_with(compiler) for compiler in ("clang", "gcc")}
+
+    def run(library: SimpleNamespace, work: hashing.Work) -> int:
+        with mock.patch.object(kernels, "lib", library):
+            return work()
+
+    for name, work in (
+        ("plain scan", partial(load.scan, kernel)),
+        ("guided search", partial(load.guided, kernel, 1, 1 << 23)),
+    ):
+        rates = hashing.rates({cc: partial(run, lib, work) for cc, lib in libraries.items()}, 5)
+        row(f"{name} with clang : gcc", rates["clang"] / 1e6, rates["gcc"] / 1e6, "M/s", ">= 0.9")
+
+
+def built_with(compiler: str) -> SimpleNamespace:
+    """A stand-in for the extension's functions, from another build of the same source."""
+    sources = (Path(__file__).parents[1] / "native").glob("*.c")
+    flags = ["-O3", "-std=gnu11", "-pthread", "-shared", "-fPIC", "-Wl,-Bsymbolic"]
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([compiler, *flags, *sources, "-lm", "-o", f"{folder}/gk.so"], check=True)
+        library = ctypes.CDLL(f"{folder}/gk.so")
+    members = {name: getattr(kernels.lib, name) for name in dir(kernels.lib)}
+    for name in [name for name in members if name.startswith("gk_")]:
+        address = ctypes.cast(library[name], ctypes.c_void_p).value
+        members[name] = kernels.ffi.cast(kernels.ffi.typeof(members[name]), address)
+    return SimpleNamespace(**members)
 
 
 def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
@@ -142,6 +180,8 @@ def symbols(base: Bundle) -> None:
 
 
 def cold_and_large(base: Bundle, store: Store) -> None:
+    # pip has compiled the peers' bytecode, and ours too unless the install is editable.
+    compileall.compile_dir(Path(glancekey.__file__).parent, quiet=1)
     name, frames = next(people("lfw"))
     small, large = ([jpeg(rgb, size) for rgb in frames[5:]] for size in ((640, 480), (4000, 3000)))
     imports = partial(subprocess.run, [sys.executable, "-c", "import numpy, cv2, onnxruntime"])
@@ -149,7 +189,7 @@ def cold_and_large(base: Bundle, store: Store) -> None:
         (*cold_verify(base, "auto", store, name, small, SECRET), timed(imports)) for _ in range(9)
     ]
     ours, peak, peer = map(statistics.median, zip(*runs, strict=True))
-    row("cold verify : importing numpy, cv2, onnxruntime", ours, peer, "ms", "<= 2.5")
+    row("cold verify : importing numpy, cv2, onnxruntime", ours, peer, "ms", "<= 2")
     row("its peak memory : the limit", peak, 250, "MB", "< 1")
     verify = partial(Verifier(base, store, device_secret=SECRET).verify, name)
     ms = medians({"large": partial(verify, large), "small": partial(verify, small)}, 9)

@@ -55,7 +55,10 @@ class Workload:
     def guided(self, kernel: str, threads: int, budget: int) -> int:
         """Scoring the symbols and making the candidates are part of the time."""
         searcher = kernels.Searcher(self._lockers, _KEY, kernel=kernel, threads=threads)
-        search.guided([searcher], [(0, self._instance.probe(self._stranger, kernel))], budget)
+        layout, scheme = self._instance.layout, self._instance.scheme
+        blocks = self._instance.blocks(self._stranger)
+        probe = kernels.Probe(layout, blocks, scheme.codebook, scheme.sharpness, kernel)
+        search.guided([searcher], [(0, probe)], budget)
         return searcher.hashes
 
 
@@ -87,7 +90,7 @@ def measure(scheme: Scheme, rounds: int) -> dict[str, dict[str, float]]:
     """For each kernel "scan", "guided" and "guided_all_cores"; for each peer, "scan"."""
     load, works = Workload(scheme), dict[str, Work]()
     for kernel in kernels.available():
-        # The kernel in use gets a whole refusal's budget; the others would only take longer.
+        # The kernel in use gets a long search; the others would only take longer.
         budget = 1 << (24 if kernel == kernels.chosen() else 21)
         works[f"{kernel} scan"] = partial(load.scan, kernel)
         works[f"{kernel} guided"] = partial(load.guided, kernel, 1, budget)
