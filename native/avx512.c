@@ -17,7 +17,9 @@
 /* One chain leaves Zen 5's four pipes waiting on each round's result. Two fill them, but only from
  * a short loop: fully unrolled, they are slower than one. */
 #define CHAINS 2
-#define UNROLL_ROUNDS GK_UNROLL_BY(4)
+#define UNROLL_ROUNDS GK_UNROLL_BY(2)
+#define EVEN_LANES 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30
+#define ODD_LANES 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31
 #define HASHER gk_hasher_avx512
 #define SCORER gk_scorer_avx512
 #include "lanes.h"

@@ -45,16 +45,32 @@ TARGET GK_INLINE void compress(const gk_words *start, words block[CHAINS][64], i
     EACH(c, CHAINS) EACH(i, 8) block[c][i] = state[c][i] + start->word[i];
 }
 
+/* LANES messages, as a vector for each of their words. */
+TARGET GK_INLINE void transpose(const gk_words *messages, words columns[8]) {
+#ifdef EVEN_LANES /* clang would move the words one by one */
+    words dealt[4][8];
+    EACH(i, 8) memcpy(&dealt[0][i], (const char *)messages + i * sizeof(words), sizeof(words));
+    EACH(pass, 3) EACH(i, 4) {
+        const words left = dealt[pass][2 * i], right = dealt[pass][2 * i + 1];
+        dealt[pass + 1][i] = __builtin_shufflevector(left, right, EVEN_LANES);
+        dealt[pass + 1][4 + i] = __builtin_shufflevector(left, right, ODD_LANES);
+    }
+    EACH(i, 8) columns[i] = dealt[3][i];
+#else
+    uint32_t all[8][LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        for (int i = 0; i < 8; i++) all[i][lane] = messages[lane].word[i];
+    memcpy(columns, all, sizeof all);
+#endif
+}
+
 /* Word 7 of a digest is word 4 of the state three rounds earlier. */
 #define LAST_WORD_ROUNDS 61
 
 TARGET GK_INLINE void hmac_lanes(const gk_hmac *hmac, const gk_words *messages,
                                  words block[CHAINS][64], int outer_rounds) {
     EACH(c, CHAINS) {
-        uint32_t columns[8][LANES];
-        for (int lane = 0; lane < LANES; lane++)
-            for (int i = 0; i < 8; i++) columns[i][lane] = messages[c * LANES + lane].word[i];
-        memcpy(block[c], columns, sizeof columns);
+        transpose(messages + c * LANES, block[c]);
         EACH(i, 8) block[c][8 + i] = EACH_LANE(GK_PADDING[i]);
     }
     compress(&hmac->inner, block, 64);
