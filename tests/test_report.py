@@ -100,3 +100,12 @@ def test_the_page_counts_what_was_skipped_and_only_the_terminal_names_it(five_ey
         "skipped Alan: <too few>",
         "skipped Grace/1.jpg: too dark",
     ]
+
+
+def test_groups_are_escaped_and_nobody_is_named(five_eyes):
+    markup = "<img src=x onerror=alert(1)>"
+    found = five_eyes | {"groups": {markup: {markup: five_eyes}}, "group_notes": ["Ada has no row"]}
+    html = page.render(found)
+    assert html.count(escape(markup)) == 2 and markup not in html and "Ada" not in html
+    assert "Small groups show little" in html
+    assert "By group" not in page.render(five_eyes)

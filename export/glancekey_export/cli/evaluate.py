@@ -9,6 +9,7 @@ from glancekey.cli import common, terminal
 from glancekey.cli.common import Result, Runner
 from glancekey.errors import BadInput
 from glancekey_export.calibrate.fiveeyes import Recipe
+from glancekey_export.data import dataset, groups
 from glancekey_export.evaluate import evaluation
 from glancekey_export.report import findings, page, wording
 
@@ -29,6 +30,12 @@ def evaluate(parser: argparse.ArgumentParser) -> Runner:
     )
     parser.add_argument(
         "--stream", action="store_true", help="give the images one by one, as a camera does"
+    )
+    parser.add_argument(
+        "--groups",
+        type=Path,
+        metavar="FILE.csv",
+        help="also report each group: a header, then each person's folder name and their groups",
     )
     output = parser.add_mutually_exclusive_group()
     output.add_argument(
@@ -55,6 +62,7 @@ def evaluate(parser: argparse.ArgumentParser) -> Runner:
     def run(args: argparse.Namespace) -> Result:
         protocol = {"enroll": args.enroll, "probe": args.probe, "impostors": args.impostors}
         protocol["stream"] = args.stream
+        protocol["groups"] = args.groups and _groups(args.groups, args.folder)
         if args.no_report:
             found = evaluation.evaluate(common.load_bundle(args), args.folder, **protocol)
             return Result(_summary(found), found)
@@ -72,6 +80,13 @@ def evaluate(parser: argparse.ArgumentParser) -> Runner:
         return Result(f"{_summary(found)}\nwrote {html} and {data}", found)
 
     return run
+
+
+def _groups(path: Path, folder: Path) -> groups.Groups:
+    found = groups.read(path, dataset.people(folder))
+    for note in found.notes:
+        terminal.note(f"{path}: {note}")
+    return found
 
 
 def _outputs(out: Path) -> tuple[Path, Path]:
@@ -98,4 +113,13 @@ def _summary(found: dict[str, Any]) -> str:
         for name, attack in found.get("attack_work", {}).items()
     ]
     rows += [(label.lower(), text) for label, text in wording.conditions(found)]
-    return "\n".join(f"{label:<15}{text}" for label, text in rows)
+    parts = [[f"{label:<15}{text}" for label, text in rows]]
+    if columns := found["groups"]:
+        parts += [_aligned(wording.group_table(*column)) for column in columns.items()]
+        parts.append(wording.small_groups())
+    return "\n\n".join(map("\n".join, parts))
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

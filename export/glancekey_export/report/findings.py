@@ -17,6 +17,7 @@ from glancekey_export import curves
 from glancekey_export.calibrate.fiveeyes import Recipe, Setup
 from glancekey_export.calibrate.sample import embed_people
 from glancekey_export.data import dataset
+from glancekey_export.data.groups import Groups
 from glancekey_export.estimate import search_cost, strength
 from glancekey_export.evaluate import attacks, evaluation
 from glancekey_export.evaluate.trials import Attempts, Study, spread
@@ -37,6 +38,7 @@ def gather(
     stream: bool = False,
     calibration: Path | None = None,
     subsets: int = Recipe.subsets,
+    groups: Groups | None = None,
 ) -> dict[str, Any]:
     """`evaluate`'s figures, and the counted ones. The paper's method gets `subsets` lockers and
     takes its statistics from `calibration`, or else from the very people that it is tested on.
@@ -53,7 +55,7 @@ def gather(
         base = Bundle.load(bundle.folder, "default", bundle.device).schemes[0]
     study = Study(bundle.reader(scheme), folder, enroll, probe, stream=stream)
     attempts, readings = study.attempts(scheme), study.population(scheme)
-    found = evaluation.headline(bundle, study, impostors)
+    found = evaluation.headline(bundle, study, impostors, groups=groups)
     methods, paper, entropies = None, None, None
     if found["bits"] is not None:
         people = (

@@ -17,7 +17,7 @@ _LISTED_PAIRS = 20
 def render(found: Findings) -> str:
     title = f"{found['bundle']}, profile {found['profile']}, on {found['folder']}"
     style = files(__package__).joinpath("style.css").read_text()
-    sections = _verdict, _summary, _security, _accuracy, _methods
+    sections = _verdict, _summary, _groups, _security, _accuracy, _methods
     return f"""<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -85,6 +85,19 @@ def _summary(found: Findings) -> str:
     return (
         f'{_tag("h2", "What was measured")}<dl class="cards">{cards}</dl>{_tag("p", protocol)}'
         f'<dl class="facts">{facts}</dl>'
+    )
+
+
+def _groups(found: Findings) -> str:
+    if not (columns := found.get("groups")):
+        return ""
+    tables = (wording.group_table(*column) for column in columns.items())
+    return "".join(
+        [
+            _tag("h2", "By group"),
+            _tag("p", " ".join(wording.small_groups())),
+            *(_table(head, rows) for head, *rows in tables),
+        ]
     )
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from glancekey_export.estimate.strength import FEWEST_PEOPLE
+from glancekey_export.estimate.strength import FEWEST_PEOPLE, interval
 
 ATTACKS = {
     "mean": "the mean of this camera and population",
@@ -47,6 +47,32 @@ def headline(found: dict[str, Any]) -> list[tuple[str, str, str]]:
             f"rate below {bound:.2%} with 95% confidence" if searches else "see --impostors",
         ),
         ("Record", size(found["record_bytes"]), f"{found['lockers']:,} lockers"),
+    ]
+
+
+def group_table(column: str, groups: dict[str, Any]) -> list[list[str]]:
+    """A heading, then a row for each group."""
+    rows = [[column, "People", "Bits", "95% interval", "Accepted", "95% interval"]]
+    for name, group in groups.items():
+        bits, rate = ["too few", ""], ["no attempt", ""]
+        if group["bits"] is not None:
+            bits = [f"{group['bits']:.1f}", "{:.1f} to {:.1f}".format(*group["bits_interval"])]
+        if group["attempts"]:
+            rate = [
+                f"{group['accept_rate']:.1%} ({group['accepted']:,} of {group['attempts']:,})",
+                "{:.1%} to {:.1%}".format(*group["accept_rate_interval"]),
+            ]
+        rows.append([name, f"{group['people']:,}", *bits, *rate])
+    return rows
+
+
+def small_groups() -> list[str]:
+    lowest = ", and ".join(f"{interval(n, n)[0]:.0%} for {n}" for n in (10, 50))
+    return [
+        f"Small groups show little. Under {FEWEST_PEOPLE} people give no figure of bits.",
+        f"Even with no failure, the true accept rate may be as low as {lowest} attempts.",
+        "Overlapping intervals show neither that two groups differ nor that they are served alike.",
+        "A group's bits are against a thief who knows the group, so all may be below the total.",
     ]
 
 
