@@ -58,7 +58,8 @@ GK_CHECKED int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_call
  * 2j+1 its negative. A symbol's likelihood is a softmax of sharpness x the dot product. The probe
  * borrows `values` and the subsets. */
 GK_CHECKED int gk_probe_new(const gk_layout *layout, const float *values, const float *codebook,
-                            uint32_t width, float sharpness, uint32_t kernel, gk_probe **probe);
+                            uint32_t width, float sharpness, uint32_t kernel, uint32_t threads,
+                            gk_probe **probe);
 void gk_probe_free(gk_probe *probe);
 const uint16_t *gk_probe_symbols(const gk_probe *probe); /* the nearest, for each block */
 uint32_t gk_probe_lowest_cost(const gk_probe *probe);    /* of any candidate */

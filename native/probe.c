@@ -11,6 +11,7 @@
 #define FIRST_PLACE 2
 #define SHORT_REACH (4 * GK_COST_PER_BIT) /* as far as the first band of a search goes */
 #define BLOCKS_A_TURN (16 * GK_GROUP)
+#define PRODUCTS_A_THREAD (1u << 23) /* fewer do not pay for starting one */
 
 /* Both inputs are checked here, so that no later step meets a NaN or an overflow. */
 static int load_codebook(gk_probe *probe, float *columns, const float *codebook, float sharpness) {
@@ -87,7 +88,8 @@ static void price_lockers(gk_probe *probe) {
 }
 
 int gk_probe_new(const gk_layout *layout, const float *values, const float *codebook,
-                 uint32_t width, float sharpness, uint32_t kernel, gk_probe **result) {
+                 uint32_t width, float sharpness, uint32_t kernel, uint32_t threads,
+                 gk_probe **result) {
     *result = NULL;
     if (!gk_kernel_at(kernel) || !gk_layout_is_valid(layout) || width < 1 || width > MAX_WIDTH)
         return GK_INVALID;
@@ -121,7 +123,8 @@ int gk_probe_new(const gk_layout *layout, const float *values, const float *code
         gk_probe_free(probe);
         return GK_INVALID;
     }
-    read_blocks(probe);
+    const uint64_t products = (uint64_t)blocks * width * stride;
+    gk_together(gk_smaller(products / PRODUCTS_A_THREAD, threads), read_blocks, probe);
     price_lockers(probe);
     *result = probe;
     return GK_OK;

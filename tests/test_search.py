@@ -114,6 +114,13 @@ def test_symbols_that_tie_are_all_offered_or_only_one_is(kernel, alphabet, candi
     assert searcher.hashes == candidates
 
 
+def test_threads_share_the_scoring_of_a_large_probe():
+    probe, values, codebook = make_probe(10, 411, 5, 4096)
+    alone, shared = (kernels.Probe(probe.layout, values, codebook, 1, threads=n) for n in (1, 3))
+    assert np.array_equal(alone.symbols(), shared.symbols())
+    assert np.array_equal(alone.costs(), shared.costs())
+
+
 @pytest.mark.parametrize("kernel", kernels.available())
 @pytest.mark.parametrize("alphabet", [2, 30, 404])
 def test_costs_are_a_softmax_of_the_dot_products(kernel, alphabet):

@@ -102,7 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     float *codebook = floats(&in, (size_t)layout.alphabet / 2 * width, choices & 64);
 
     gk_probe *probe;
-    if (gk_probe_new(&layout, values, codebook, width, *sharpness, kernel, &probe) == GK_OK) {
+    if (gk_probe_new(&layout, values, codebook, width, *sharpness, kernel, 2, &probe) == GK_OK) {
         assert(gk_kernel_name(kernel));
         uint16_t *costs = malloc((size_t)layout.blocks * layout.alphabet * sizeof *costs);
         gk_probe_costs(probe, costs);

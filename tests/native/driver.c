@@ -34,7 +34,7 @@ int main(void) {
         for (uint32_t kernel = 0; gk_kernel_name(kernel); kernel++) {
             gk_probe *probe;
             if (gk_lock(&layout, symbols, key, salt, secret, kernel, lockers, commitment) ||
-                gk_probe_new(&layout, values, book, in.width, 1, kernel, &probe))
+                gk_probe_new(&layout, values, book, in.width, 1, kernel, 3, &probe))
                 return 3;
             printf("%s", gk_kernel_name(kernel));
             hex(lockers, in.lockers * GK_LOCKER_BYTES);

@@ -57,7 +57,7 @@ class Workload:
         searcher = kernels.Searcher(self._lockers, _KEY, kernel=kernel, threads=threads)
         layout, scheme = self._instance.layout, self._instance.scheme
         blocks = self._instance.blocks(self._stranger)
-        probe = kernels.Probe(layout, blocks, scheme.codebook, scheme.sharpness, kernel)
+        probe = kernels.Probe(layout, blocks, scheme.codebook, scheme.sharpness, kernel, threads)
         search.guided([searcher], [(0, probe)], budget)
         return searcher.hashes
 

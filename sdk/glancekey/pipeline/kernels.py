@@ -117,6 +117,7 @@ class Probe:
         codebook: Floats,
         sharpness: float,
         kernel: str | None = None,
+        threads: int | None = None,
     ) -> None:
         self.layout = layout
         self._blocks = np.array(blocks, np.float32, order="C")
@@ -131,6 +132,7 @@ class Probe:
             width,
             sharpness,
             _kernel_number(kernel),
+            threads or cores(),
             result,
         )
         _check(status)
