@@ -57,19 +57,21 @@ static void read_block(gk_probe *probe, uint32_t block, const gk_scores *scores)
     probe->reaches[block] = (uint16_t)reach;
 }
 
+/* Not inlined, so that its scores are below the caller, where gk_wipe_stack reaches them. */
+__attribute__((noinline)) static void read_turn(gk_probe *probe, uint32_t first, uint32_t end) {
+    gk_scores scores[GK_GROUP];
+    for (; first < end; first += GK_GROUP) {
+        const uint32_t count = gk_smaller(end - first, GK_GROUP);
+        score(probe, first, count, scores);
+        for (uint32_t i = 0; i < count; i++) read_block(probe, first + i, &scores[i]);
+    }
+}
+
 static void *read_blocks(void *argument) {
     gk_probe *probe = argument;
     const uint32_t blocks = probe->layout.blocks;
-    gk_scores scores[GK_GROUP];
-    for (uint32_t first; (first = atomic_fetch_add(&probe->next_block, BLOCKS_A_TURN)) < blocks;) {
-        const uint32_t end = gk_smaller(first + BLOCKS_A_TURN, blocks);
-        for (; first < end; first += GK_GROUP) {
-            const uint32_t count = gk_smaller(end - first, GK_GROUP);
-            score(probe, first, count, scores);
-            for (uint32_t i = 0; i < count; i++) read_block(probe, first + i, &scores[i]);
-        }
-    }
-    gk_wipe(scores, sizeof scores);
+    for (uint32_t first; (first = atomic_fetch_add(&probe->next_block, BLOCKS_A_TURN)) < blocks;)
+        read_turn(probe, first, gk_smaller(first + BLOCKS_A_TURN, blocks));
     gk_wipe_stack();
     return NULL;
 }
