@@ -49,7 +49,7 @@ NOT_SEALED = (
     "the password is not sealed, so the keyring will prompt: with no TPM, guard or device secret, "
     "a photo and a copy of the store would give it away (the daemon's --seal-password accepts that)"
 )
-_ENROL_SECONDS, _ENROL_LOGINS = 30.0, 10  # an enrolment may take the longer of the two
+_ENROL_SECONDS, _ENROL_LOGINS = 30.0, 3  # an enrolment may take the longer of the two
 _TURN_LOGINS = 2  # a login with head turns may take as long as so many without
 _HINT_AFTER = 5  # frames with one fault and no good frame among them
 
