@@ -5,7 +5,7 @@ export PYTHON := $(abspath $(VENV))/bin/python
 PIP := $(PYTHON) -m pip install --quiet
 SOURCES := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 
-.PHONY: demo test tools lint test-board test-accelerators test-oldest test-arm test-vm
+.PHONY: demo test tools lint test-board test-accelerators test-oldest test-arm test-vm vm-image
 .PHONY: bench bench-users bench-guards spoilt head-turns faults fuzz pam wheel deb clean
 
 demo: $(VENV)/base
@@ -36,10 +36,14 @@ test-oldest: $(VENV)/dev tools
 test-arm: $(VENV)/dev tools
 	.ci/arm
 
-test-vm: $(VENV)/base deb
-	.ci/vm-image
+test-vm: $(VENV)/base
+	.ci/tools machine
+	$(MAKE) --jobs=2 deb vm-image
 	$(PIP) pytest
 	PATH="$(CURDIR)/build/machine-tools/bin:$$PATH" $(PYTHON) -m pytest -m slow -v --durations=0 tests/vm
+
+vm-image:
+	.ci/vm-image
 
 deb: | $(PYTHON)
 	.ci/deb

@@ -16,6 +16,8 @@ IMAGE = ROOT / "build/vm"
 SCREENSHOTS = IMAGE / "screenshots"
 PATIENCE = 600
 
+_KERNEL = "root=/dev/vda rw quiet console=ttyS0 systemd.debug_shell=ttyS1 consoleblank=0"
+_QUICKER = "mitigations=off norandmaps init_on_alloc=0 cryptomgr.notests"  # under emulation
 _KEYS = {" ": "spc", "\n": "ret", "\t": "tab", "-": "minus", "/": "slash", ".": "dot"}
 _KEYS |= {"=": "equal", ";": "semicolon", "'": "apostrophe"}
 _SHIFTED = {"$": "4", "?": "slash", "_": "minus", "@": "2", "|": "backslash", ">": "dot"}
@@ -61,14 +63,13 @@ class Machine:
                 listener.bind(f"{folder}/{name}")
                 listener.listen()
                 listener.settimeout(60)
-            kernel = "root=/dev/vda rw quiet console=ttyS0 systemd.debug_shell=ttyS1"
             self._qemu = subprocess.Popen(
                 [
                     *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "Nehalem", "-smp", "1"),
                     *("-m", "2G", "-nodefaults", "-nic", "none", "-vga", "std", "-display", "none"),
                     *("-kernel", IMAGE / "kernel", "-initrd", IMAGE / "initrd"),
-                    *("-append", f"{kernel} mitigations=off consoleblank=0"),
-                    *("-drive", f"file={self.disk},if=virtio"),
+                    *("-append", f"{_KERNEL} {_QUICKER}"),
+                    *("-drive", f"file={self.disk},if=virtio,cache=unsafe,id=root"),
                     *("-drive", f"file={self._files},if=virtio,format=raw,readonly=on"),
                     *("-device", "virtio-tablet", "-device", "virtio-rng"),
                     *("-qmp", f"unix:{folder}/qmp"),
@@ -107,6 +108,13 @@ class Machine:
             self._qemu.wait()
             self._qemu = None
 
+    def keep_disk(self, successor: Path) -> Path:
+        """The disk as it now is. The machine runs on, on `successor`."""
+        self.run("sync")
+        self.qmp("blockdev-snapshot-sync", device="root", **{"snapshot-file": str(successor)})
+        kept, self.disk = self.disk, successor
+        return kept
+
     def qmp(self, command, **arguments):
         message = json.dumps({"execute": command, "arguments": arguments})
         print(message, file=self._monitor, flush=True)
@@ -133,6 +141,9 @@ class Machine:
         status, output = self.attempt(command)
         assert status == 0, f"{command}\n{output}"
         return output.strip()
+
+    def read(self, path):
+        return self.attempt({"read": path})[1]
 
     def succeeds(self, command):
         return self.attempt(command)[0] == 0
@@ -200,10 +211,10 @@ class Console:
         self.expect("vm login:$")
 
     def text(self):
-        screen = self._machine.run(
-            f"fold -w $(stty -F /dev/tty{self._number} size | cut -d' ' -f2) /dev/vcs{self._number}"
-        )
-        return "\n".join(line.rstrip() for line in screen.splitlines()).strip()
+        screen = self._machine.read(f"/dev/vcsa{self._number}")
+        width, cells = ord(screen[1]), screen[4::2]  # each character is followed by its colour
+        lines = (cells[start : start + width] for start in range(0, len(cells), width))
+        return "\n".join(line.rstrip() for line in lines).strip()
 
     def expect(self, pattern):
         """Wait for the pattern, or fail as soon as the screen rests at some other prompt."""

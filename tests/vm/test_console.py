@@ -32,19 +32,17 @@ def falls_back(machine, pin, cause):
     return console
 
 
-def test_a_covered_camera_falls_back_and_sudo_says_why(machine):
+def test_a_covered_camera_falls_back(machine):
     machine.show("dark")
-    console = falls_back(machine, PIN, "too dark")
-    assert console.run("sudo id", (PIN_PROMPT, PIN), ("too dark. Password:", PASSWORD))[0] == 0
+    falls_back(machine, PIN, "too dark")
 
 
-def test_an_unplugged_camera_falls_back(machine):
-    machine.unplug()
-    try:
+def test_an_unplugged_camera_falls_back_and_sudo_says_why(machine):
+    with machine.unplugged():
         console = falls_back(machine, PIN, "cannot find a camera")
+        reason = "cannot find a camera.*Password:"
+        assert console.run("sudo id", (PIN_PROMPT, PIN), (reason, PASSWORD))[0] == 0
         assert "not ready: the camera" in console.run("glancekey doctor")[1]
-    finally:
-        machine.plug_in()
 
 
 def test_a_stopped_daemon_falls_back(machine):
@@ -81,17 +79,14 @@ def test_ssh_never_starts_the_camera(machine):
 
 
 def test_a_camera_that_needs_libcamera_streams_to_the_confined_daemon(machine):
-    machine.run("modprobe vimc; udevadm settle; cp /etc/default/glancekey /run/settings")
-    try:
-        node = machine.run("dirname $(grep -l 'RGB/YUV' /sys/class/video4linux/*/name)")
-        machine.run(f"echo GLANCEKEY_CAMERA=/dev/$(basename {node}) >>/etc/default/glancekey")
-        machine.run("sed -i 's/--timeout [0-9]*/--timeout 40/' /etc/default/glancekey")
-        machine.run("systemctl restart glancekey")
-        machine.wait_for_daemon()
-        falls_back(machine, PIN, "no usable image")  # it shows a test card
-    finally:
-        machine.run("cp /run/settings /etc/default/glancekey; systemctl restart glancekey")
-        machine.wait_for_daemon()
+    with machine.unplugged():
+        machine.run("modprobe vimc; udevadm settle")
+        node = machine.run("cd /sys/class/video4linux; dirname $(grep -l RGB/YUV video*/name)")
+        machine.run(f"test {node} = video11 || ln -sf {node} /dev/video11")
+        try:
+            falls_back(machine, PIN, "no usable image")  # it shows a test card
+        finally:
+            machine.run("modprobe -r vimc; rm -f /dev/video11")
 
 
 def test_a_device_that_the_units_policy_forbids_is_absent(machine):
@@ -110,12 +105,12 @@ def test_a_stranger_and_a_wrong_pin_fall_back(machine):
 
 def test_a_changed_password_is_resealed_and_a_lockout_outlasts_a_reboot(machine):
     machine.run(f"/usr/lib/glancekey/bin/python /mnt/lock_out.py {FREE_ATTEMPTS + 6}")
-    machine.run("echo 'ada:second horse' | chpasswd")
-    machine.log_in(("Password:", "second horse"))
-    machine.reboot()
-    console = machine.log_in(("Password:", PIN), ("Password:", "second horse"))
-    assert "too many failed attempts" in machine.journal()[-2] and machine.strikes() == 0
+    with machine.changed_password() as password:
+        machine.log_in(("Password:", password))
+        machine.reboot()
+        console = machine.log_in(("Password:", PIN), ("Password:", password))
+        assert "too many failed attempts" in machine.journal()[-2] and machine.strikes() == 0
 
-    machine.run("/usr/lib/glancekey/bin/python /mnt/lock_out.py 0")
-    assert console.run("sudo id", (PIN_PROMPT, PIN))[0] == 0
-    assert "resealed the password of 'ada'" in machine.run("journalctl -b -u glancekey")
+        machine.run("/usr/lib/glancekey/bin/python /mnt/lock_out.py 0")
+        assert console.run("sudo id", (PIN_PROMPT, PIN))[0] == 0
+        assert "resealed the password of 'ada'" in machine.run("journalctl -b -u glancekey")

@@ -1,5 +1,7 @@
 """Real greeters and a real locker, under pam_faillock. build/vm/screenshots shows each step."""
 
+import time
+
 import pytest
 
 from login_rig import PIN
@@ -33,6 +35,22 @@ def submit(machine, text):
     return machine.next_in_journal(before)
 
 
+def miss_three_times(machine):
+    """As many as lock an account. Only the first takes the daemon's whole timeout."""
+
+    def miss(outcome):
+        assert outcome in submit(machine, PIN)
+        machine.settle()
+        machine.press("ctrl", "u")  # SDDM keeps what was typed
+
+    machine.show("stranger")
+    miss("no-match")
+    with machine.unplugged():
+        for _ in range(2):
+            miss("cannot find a camera")
+    assert machine.strikes() == 0
+
+
 def in_session(machine, name):
     machine.wait("pgrep -u ada -x xterm")
     machine.settle()
@@ -41,12 +59,7 @@ def in_session(machine, name):
 
 def test_sddm_misses_cost_no_strike_and_the_password_opens_a_keyring(machine):
     greet(machine, "sddm")
-    machine.show("dark")
-    for _ in range(3):  # as many as lock an account
-        assert "too dark" in submit(machine, PIN)
-        machine.settle()
-        machine.press("ctrl", "a")
-    assert machine.strikes() == 0
+    miss_three_times(machine)
     assert not machine.succeeds("journalctl -b | grep 'pam_unix(sddm:auth)'")
     assert "is-password" in submit(machine, PASSWORD)
     in_session(machine, "sddm, by password,")
@@ -55,8 +68,8 @@ def test_sddm_misses_cost_no_strike_and_the_password_opens_a_keyring(machine):
 
 def test_a_secret_goes_into_the_keyring(machine):
     greet(machine, "lightdm")
-    machine.show("dark")
-    assert "too dark" in submit(machine, PIN)
+    with machine.unplugged():
+        assert "cannot find a camera" in submit(machine, PIN)
     machine.settle()
     machine.screenshot("lightdm falls back")
     machine.type(f"{PASSWORD}\n")
@@ -80,12 +93,16 @@ def test_a_face_logs_in_and_unlocks_the_keyring(machine, name):
 
 def test_swaylock_waits_costs_no_strike_and_reseals(machine):
     machine.run("echo 'bindsym F1 exec swaylock' >~ada/sway")
-    machine.log_in((PIN_PROMPT, PASSWORD))
-    machine.type("WLR_RENDERER=pixman sway -c sway\n")
+    greet(machine, "lightdm")
+    assert "is-password" in submit(machine, PASSWORD)
+    machine.wait("pgrep -u ada -x xterm")
+    machine.settle()
+    machine.click(0.1, 0.1)
+    machine.type("WLR_RENDERER=pixman sway -c sway\n")  # in a window: it cannot drive qemu's VGA
     machine.wait("ls /run/user/1000/sway-ipc*")
 
     def lock():
-        machine.settle()
+        time.sleep(5)  # its desktop is blank
         before = machine.journal()
         machine.press("f1")
         machine.wait("pgrep swaylock")
@@ -93,16 +110,12 @@ def test_swaylock_waits_costs_no_strike_and_reseals(machine):
         assert machine.journal() == before
 
     lock()
-    machine.show("dark")
-    for _ in range(3):
-        assert "too dark" in submit(machine, PIN)
-        machine.settle()
+    miss_three_times(machine)
     machine.screenshot("swaylock stays locked")
-    assert machine.succeeds("pgrep swaylock") and machine.strikes() == 0
-    machine.run("echo 'ada:second horse' | chpasswd")
-    assert "is-password" in submit(machine, "second horse")
-    machine.wait("! pgrep swaylock")
-    machine.show("ada")
-    lock()
-    assert submit(machine, PIN).endswith("from uid 1000: ok")
-    machine.wait("! pgrep swaylock")
+    assert machine.succeeds("pgrep swaylock")
+    with machine.changed_password() as password:
+        assert "is-password" in submit(machine, password)
+        machine.wait("! pgrep swaylock")
+        lock()
+        assert submit(machine, PIN).endswith("from uid 1000: ok")
+        machine.wait("! pgrep swaylock")

@@ -42,13 +42,21 @@ def prepare(machine, operation):
     return before
 
 
-def test_power_cuts_lose_nothing(prepared, files, tmp_path):
+@pytest.fixture(autouse=True)
+def alone(bare, installed):
+    """One machine runs at a time."""
+    bare.qmp("stop")
+    yield
+    bare.qmp("cont")
+
+
+def test_power_cuts_lose_nothing(installed, files, tmp_path):
     store, saved, memory = (tmp_path / name for name in ("store.img", "saved.qcow2", "memory"))
     subprocess.run(["mke2fs", "-qt", "ext4", "-E", "lazy_itable_init=0", store, "32M"], check=True)
     options = "-m", "768M", "-drive", f"file={store},if=virtio,format=raw,id=store"
     lengths = {}
-    with Machine(overlay(prepared, saved), files, *options) as machine:
-        machine.run("systemctl stop glancekey.socket glancekey; mkfifo /run/orders /run/answers")
+    with Machine(overlay(installed, saved), files, *options) as machine:
+        machine.run("mkfifo /run/orders /run/answers")
         machine.run("systemd-run /usr/lib/glancekey/bin/python /mnt/cuts.py")
         for operation in OPERATIONS:
             before = prepare(machine, operation)

@@ -17,10 +17,13 @@ pam-auth-update --package
 # One session for every greeter, with nothing in it but a terminal.
 rm -f /usr/share/xsessions/* /usr/share/wayland-sessions/* /etc/X11/default-display-manager
 mkdir -p /usr/share/xsessions /etc/sddm.conf.d
-printf '[Desktop Entry]\nName=Terminal\nType=Application\nExec=xterm -maximized\n' \
+printf '[Desktop Entry]\nName=Terminal\nType=Application\nExec=xterm -bg white -fg black\n' \
     >/usr/share/xsessions/terminal.desktop
 printf '[General]\nInputMethod=\nGreeterEnvironment=QT_QUICK_BACKEND=software\n' \
     >/etc/sddm.conf.d/plain.conf
+
+# A greeter that draws in software would take half of the one CPU from a login.
+systemctl set-property system.slice CPUWeight=1000
 
 su ada -c 'ssh-keygen -qt ed25519 -N "" -f ~/.ssh/id_ed25519 &&
     cp ~/.ssh/id_ed25519.pub ~/.ssh/authorized_keys &&
