@@ -40,6 +40,7 @@ def pack(shared: Path, folder: Path) -> Path:
         (files / "scenes" / name).write_bytes(
             np.pad(frames, ((0, 0), (0, 0), (2, 2)), "edge").tobytes()
         )
+    cv2.imwrite(str(files / "ada.png"), cv2.imread(str(ada[8])))
     _enrol_unguarded(files / "old-store", ada[:5])
     (files / "scenes/dark").write_bytes(bytes(96 * 112))
     subprocess.run(["mke2fs", "-qt", "ext4", "-d", files, folder / "files.img", "2G"], check=True)

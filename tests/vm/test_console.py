@@ -78,15 +78,18 @@ def test_ssh_never_starts_the_camera(machine):
     machine.run(f"echo 0 >{FRAMES}/events/v4l2/v4l2_dqbuf/enable")
 
 
-def test_a_camera_that_needs_libcamera_streams_to_the_confined_daemon(machine):
-    with machine.unplugged():
-        machine.run("modprobe vimc; udevadm settle")
-        node = machine.run("cd /sys/class/video4linux; dirname $(grep -l RGB/YUV video*/name)")
-        machine.run(f"test {node} = video11 || ln -sf {node} /dev/video11")
-        try:
-            falls_back(machine, PIN, "no usable image")  # it shows a test card
-        finally:
-            machine.run("modprobe -r vimc; rm -f /dev/video11")
+def test_a_camera_that_needs_libcamera_streams_under_the_daemons_unit(machine):
+    machine.run("modprobe vimc; udevadm settle")
+    node = machine.run("cd /sys/class/video4linux; dirname $(grep -l RGB/YUV video*/name)")
+    program = f"/usr/lib/glancekey/bin/python /mnt/one_frame.py /dev/{node}"
+    machine.run(
+        f"sed 's|^ExecStart=.*|ExecStart={program}|; s/^Type=.*/Type=oneshot/; /^Restart=/d'"
+        " /lib/systemd/system/glancekey.service >/run/systemd/system/confined.service"
+    )
+    _, said = machine.attempt(
+        "systemctl start confined || true; journalctl --sync; journalctl -qb -u confined"
+    )
+    assert "a frame of (480, 648, 3) with a picture" in said, said
 
 
 def test_a_device_that_the_units_policy_forbids_is_absent(machine):

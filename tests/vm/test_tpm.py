@@ -10,8 +10,8 @@ pytestmark = pytest.mark.slow
 
 def test_the_tpm_guards_the_password_and_a_revocation_ends_a_copy_of_the_store(machine):
     unseal = (
-        f"echo {PIN} | glancekey unseal ada login-password --store /root/stolen"
-        " --camera /dev/video11 --pin-fd 0"
+        f"echo {PIN} | glancekey unseal ada login-password /mnt/ada.png"
+        " --store /root/stolen --pin-fd 0"
     )
     machine.run("cp -a /var/lib/glancekey /root/stolen")
     assert PASSWORD in machine.run(unseal)
