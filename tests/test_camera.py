@@ -295,6 +295,17 @@ def test_libcamera_frames_are_unpadded_and_a_silent_child_is_ended(gstreamer, tm
     assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
 
 
+def test_libcamera_is_asked_for_the_size_and_then_for_any(gstreamer, tmp_path):
+    gstreamer(
+        f'echo "$5" >>{tmp_path}/asked; [ "$5" = video/x-raw ] || exit 1\n'
+        "head -c 240 /dev/zero; exec sleep 600"
+    )
+    with Camera("libcamera:", size=(6, 4)) as camera:
+        assert next(camera).shape == (4, 6, 3)
+    asked = (tmp_path / "asked").read_text().split()
+    assert asked == ["video/x-raw,width=6,height=4", "video/x-raw"]
+
+
 @pytest.mark.parametrize(
     ("complaint", "reason", "words"),
     [

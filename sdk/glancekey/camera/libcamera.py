@@ -8,6 +8,7 @@ import os
 import select
 import subprocess
 from collections.abc import Callable
+from contextlib import closing
 from typing import IO
 
 import numpy as np
@@ -21,11 +22,26 @@ _SIZE = 640, 480
 
 
 def frames(source: str, size: Size | None, stopping: Callable[[], bool]) -> Frames:
-    width, height = size or _SIZE
+    """At `size`. A camera that lacks it runs at its own, which can be many megapixels."""
+    started = False
+    try:
+        with closing(_frames(source, size or _SIZE, stopping, exact=True)) as stream:
+            for frame in stream:
+                started = True
+                yield frame
+    except CameraError as error:
+        if started or stopping() or error.reason != "camera stopped":
+            raise
+    # A second start, since libcamerasrc takes a choice of "this size or any" to mean any.
+    yield from _frames(source, size or _SIZE, stopping, exact=False)
+
+
+def _frames(source: str, size: Size, stopping: Callable[[], bool], *, exact: bool) -> Frames:
+    width, height = size
     stride = (3 * width + 3) // 4 * 4  # GStreamer pads rows to four bytes
     try:
         child = subprocess.Popen(
-            _command(source.removeprefix(PREFIX), width, height),
+            _command(source.removeprefix(PREFIX), width, height, exact),
             env=os.environ | {"LIBCAMERA_LOG_LEVELS": "*:FATAL", "LC_ALL": "C"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -48,13 +64,12 @@ def frames(source: str, size: Size | None, stopping: Callable[[], bool]) -> Fram
         raise _fault(source, (child.stderr.read() or b"").decode(errors="replace"))
 
 
-def _command(camera: str, width: int, height: int) -> list[str]:
+def _command(camera: str, width: int, height: int, exact: bool) -> list[str]:
     # In gst-launch's language a backslash takes the next character as it is. Ids hold backslashes.
     escaped = "".join(char if char.isalnum() or char == " " else f"\\{char}" for char in camera)
     wanted = f"video/x-raw,width={width},height={height}"
     stages = [
-        # Any size will do, but a camera's own default can be many megapixels.
-        f"{wanted};video/x-raw",
+        wanted if exact else "video/x-raw",
         "videoconvert",
         "videoscale",
         f"{wanted},format=RGB,pixel-aspect-ratio=1/1",
