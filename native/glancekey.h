@@ -15,6 +15,7 @@
 #define GK_COST_PER_BIT 16 /* costs are whole sixteenths of a bit */
 #define GK_ALTERNATIVES 127 /* the most wrong symbols that the search tries for one block */
 #define GK_MAX_EXTRA 256    /* and none that costs this much more than the block's best */
+#define GK_MAX_CHOICES 256
 
 #define GK_OK 0
 #define GK_OPENED 1
@@ -22,10 +23,11 @@
 #define GK_INVALID 3
 #define GK_NO_MEMORY 4
 
-/* Which blocks each locker takes its symbols from. */
+/* Which blocks each locker takes its symbols from. A locker is made with one of its choices, and
+ * that is as secret as its symbols: choice `c` takes the blocks that come `c` after those listed. */
 typedef struct {
     const uint16_t *subsets; /* lockers x size */
-    uint32_t lockers, size, blocks, alphabet;
+    uint32_t lockers, size, blocks, alphabet, choices;
 } gk_layout;
 
 /* One try at a set of lockers. */
@@ -47,11 +49,12 @@ typedef struct gk_probe gk_probe;
 /* The kernels that this CPU runs, fastest first; NULL past the last. */
 const char *gk_kernel_name(uint32_t kernel);
 
-GK_CHECKED int gk_lock(const gk_layout *layout, const uint16_t *symbols, const uint8_t *key,
-                       const uint8_t *salt, const uint8_t *secret, uint32_t kernel,
-                       uint8_t *lockers, uint8_t *commitment);
+/* `symbols` has one for each block, and `chosen` a choice for each locker. */
+GK_CHECKED int gk_lock(const gk_layout *layout, const uint16_t *symbols, const uint8_t *chosen,
+                       const uint8_t *key, const uint8_t *salt, const uint8_t *secret,
+                       uint32_t kernel, uint8_t *lockers, uint8_t *commitment);
 
-/* Try each locker once, with the symbols as they are. */
+/* Try each choice of each locker once, with the symbols as they are. */
 GK_CHECKED int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_call *call);
 
 /* `values` is blocks x width, and `codebook` alphabet/2 x width: symbol 2j is row j and symbol

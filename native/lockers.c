@@ -10,6 +10,10 @@
 
 static uint32_t whole_strides(uint32_t count) { return (count + GK_STRIDE - 1) & -GK_STRIDE; }
 
+static uint32_t locker_of(const gk_words *message) {
+    return message->word[0] & ((1u << GK_CHOICE_SHIFT) - 1);
+}
+
 static size_t mask_offset(const gk_layout *layout, uint32_t locker) {
     return (size_t)layout->lockers * CHECK_BYTES + (size_t)locker * GK_SECRET_BYTES;
 }
@@ -33,21 +37,24 @@ static int all_below(const uint16_t *values, size_t count, uint32_t limit) {
 int gk_layout_is_valid(const gk_layout *layout) {
     if (layout->alphabet < 2 || layout->alphabet > 4096 || layout->alphabet % 2 ||
         layout->lockers < 1 || layout->lockers > MAX_LOCKERS || layout->blocks > 65536 ||
-        layout->size < 1 || layout->size > 7 * gk_packing_for(layout).per_word)
+        layout->size < 1 || layout->size > 7 * gk_packing_for(layout).per_word ||
+        layout->choices < 1 || layout->choices > gk_smaller(layout->blocks, GK_MAX_CHOICES))
         return 0;
-    return all_below(layout->subsets, (size_t)layout->lockers * layout->size, layout->blocks);
+    const size_t entries = (size_t)layout->lockers * layout->size;
+    return all_below(layout->subsets, entries, layout->blocks - layout->choices + 1);
 }
 
 static int symbols_are_valid(const gk_layout *layout, const uint16_t *symbols) {
     return gk_layout_is_valid(layout) && all_below(symbols, layout->blocks, layout->alphabet);
 }
 
-GK_INLINE void gather(const gk_layout *layout, uint32_t bits, uint32_t per_word,
-                      const uint16_t *symbols, uint32_t first, uint32_t end, gk_words *message) {
-    const uint32_t size = layout->size;
+GK_INLINE void pack(const gk_layout *layout, uint32_t bits, const uint16_t *symbols,
+                    uint32_t choice, uint32_t first, uint32_t end, gk_words *message) {
+    const uint32_t size = layout->size, per_word = 32 / bits;
+    symbols += choice;
     const uint16_t *block = layout->subsets + (size_t)first * size;
     for (uint32_t locker = first; locker < end; locker++, message++) {
-        *message = (gk_words){{locker}};
+        *message = (gk_words){{locker | choice << GK_CHOICE_SHIFT}};
         uint32_t *word = message->word + 1, left = size;
         for (; left >= per_word; left -= per_word) {
             uint32_t packed = 0;
@@ -63,11 +70,12 @@ GK_INLINE void gather(const gk_layout *layout, uint32_t bits, uint32_t per_word,
     }
 }
 
-void gk_gather(const gk_layout *layout, gk_packing packing, const uint16_t *symbols, uint32_t first,
-               uint32_t end, gk_words *messages) {
+/* The messages of lockers `first` to `end` - 1, with one choice. */
+static void gather(const gk_layout *layout, const uint16_t *symbols, uint32_t choice,
+                   uint32_t first, uint32_t end, gk_words *messages) {
 /* A copy for each symbol width, in which the shifts are constants. */
-#define WIDTH(bits) case bits: gather(layout, bits, 32 / bits, symbols, first, end, messages); break;
-    switch (packing.bits) {
+#define WIDTH(bits) case bits: pack(layout, bits, symbols, choice, first, end, messages); break;
+    switch (gk_packing_for(layout).bits) {
         WIDTH(1) WIDTH(2) WIDTH(3) WIDTH(4) WIDTH(5) WIDTH(6)
         WIDTH(7) WIDTH(8) WIDTH(9) WIDTH(10) WIDTH(11) WIDTH(12)
     }
@@ -86,10 +94,12 @@ static void commit(const gk_hmac *hmac, const uint8_t *secret, uint8_t *commitme
     gk_wipe(&message, sizeof message);
 }
 
-int gk_lock(const gk_layout *layout, const uint16_t *symbols, const uint8_t *key,
-            const uint8_t *salt, const uint8_t *secret, uint32_t kernel, uint8_t *lockers,
-            uint8_t *commitment) {
+int gk_lock(const gk_layout *layout, const uint16_t *symbols, const uint8_t *chosen,
+            const uint8_t *key, const uint8_t *salt, const uint8_t *secret, uint32_t kernel,
+            uint8_t *lockers, uint8_t *commitment) {
     if (!gk_kernel_at(kernel) || !symbols_are_valid(layout, symbols)) return GK_INVALID;
+    for (uint32_t locker = 0; locker < layout->lockers; locker++)
+        if (chosen[locker] >= layout->choices) return GK_INVALID;
     struct {
         gk_hmac hmac;
         gk_words messages[GK_BATCH], digests[GK_BATCH];
@@ -99,7 +109,8 @@ int gk_lock(const gk_layout *layout, const uint16_t *symbols, const uint8_t *key
     gk_hmac_init(&work.hmac, key);
     for (uint32_t first = 0; first < layout->lockers; first += GK_BATCH) {
         uint32_t count = gk_smaller(layout->lockers - first, GK_BATCH);
-        gk_gather(layout, gk_packing_for(layout), symbols, first, first + count, work.messages);
+        for (uint32_t locker = first; locker < first + count; locker++)
+            gather(layout, symbols, chosen[locker], locker, locker + 1, &work.messages[locker - first]);
         gk_kernel_at(kernel)->hasher->digests(&work.hmac, work.messages, whole_strides(count),
                                               work.digests);
         for (uint32_t i = 0; i < count; i++) {
@@ -125,7 +136,7 @@ __attribute__((noinline)) static void confirm(gk_job *job, const gk_words *messa
     gk_words digest;
     uint8_t secret[GK_SECRET_BYTES], commitment[32], difference = 0;
     gk_hmac_one(&job->hmac, message, &digest);
-    mask(&digest, job->call->lockers + mask_offset(job->layout, message->word[0]), secret);
+    mask(&digest, job->call->lockers + mask_offset(job->layout, locker_of(message)), secret);
     commit(&job->commit, secret, commitment);
     for (int i = 0; i < 32; i++) difference |= commitment[i] ^ job->call->commitment[i];
     if (!difference && finish(job, GK_OPENED)) memcpy(job->call->secret, secret, sizeof secret);
@@ -144,7 +155,7 @@ void gk_flush(gk_worker *worker) {
     job->hasher->last_words(&job->hmac, worker->batch, whole_strides(count), last);
     const uint8_t *checks = call->lockers;
     for (uint32_t i = 0; i < count; i++) {
-        const uint8_t *check = checks + (size_t)worker->batch[i].word[0] * CHECK_BYTES;
+        const uint8_t *check = checks + (size_t)locker_of(&worker->batch[i]) * CHECK_BYTES;
         if ((uint16_t)last[i] == (uint16_t)(check[0] << 8 | check[1]))
             confirm(job, &worker->batch[i]);
     }
@@ -199,9 +210,11 @@ int gk_run(const gk_layout *layout, gk_source *source, void *context, gk_call *c
 
 static void each_once(gk_worker *worker, uint32_t first, uint32_t end) {
     const gk_job *job = worker->job;
-    gk_gather(job->layout, job->packing, job->context, first, end, worker->batch);
-    worker->count = end - first;
-    gk_flush(worker);
+    for (uint32_t choice = 0; choice < job->layout->choices && !worker->stopped; choice++) {
+        gather(job->layout, job->context, choice, first, end, worker->batch);
+        worker->count = end - first;
+        gk_flush(worker);
+    }
 }
 
 int gk_scan(const gk_layout *layout, const uint16_t *symbols, gk_call *call) {

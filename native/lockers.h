@@ -9,6 +9,9 @@
 #define GK_BATCH 256
 #define GK_MAX_SIZE 224 /* one-bit symbols in seven words */
 
+/* A message's first word holds its locker's number, and above that the choice. */
+#define GK_CHOICE_SHIFT 24
+
 /* How symbols fill a message: `bits` each from the low end of a word, `per_word` to a word. */
 typedef struct {
     uint32_t bits, per_word;
@@ -43,9 +46,6 @@ GK_INLINE uint32_t gk_smaller(uint64_t a, uint32_t b) { return a < b ? (uint32_t
 
 GK_CHECKED int gk_layout_is_valid(const gk_layout *layout);
 gk_packing gk_packing_for(const gk_layout *layout);
-/* The messages of lockers `first` to `end` - 1. */
-void gk_gather(const gk_layout *layout, gk_packing packing, const uint16_t *symbols, uint32_t first,
-               uint32_t end, gk_words *messages);
 /* Tries the worker's batch and empties it; sets `stopped` once the job is over. */
 void gk_flush(gk_worker *worker);
 /* Runs `task` on up to `count` threads, this one among them. Each takes work until there is none,

@@ -10,6 +10,8 @@
 #define BEING_LISTED 1
 #define FIRST_PLACE 2
 #define SHORT_REACH (4 * GK_COST_PER_BIT) /* as far as the first band of a search goes */
+#define PRICED 32 /* choices at a time; `block_costs` has so many to spare */
+#define LOCKERS_A_TURN 1024
 #define BLOCKS_A_TURN (16 * GK_GROUP)
 #define PRODUCTS_A_THREAD (1u << 23) /* fewer do not pay for starting one */
 
@@ -36,9 +38,11 @@ static int load_codebook(gk_probe *probe, float *columns, const float *codebook,
     }
     /* Only a freak reading gets here; flattening its likelihoods keeps their order. */
     double reach = sqrt((double)longest_row * longest_block);
-    if (reach > MAX_SCORE)
+    const double flatter = reach > MAX_SCORE ? MAX_SCORE / reach : 1;
+    if (flatter < 1)
         for (uint32_t i = 0; i < book->width * book->stride; i++)
-            columns[i] = (float)(columns[i] * (MAX_SCORE / reach));
+            columns[i] = (float)(columns[i] * flatter);
+    probe->longest_row = (float)(sqrt(longest_row) * flatter);
     return 1;
 }
 
@@ -47,13 +51,25 @@ static void score(const gk_probe *probe, uint32_t first, uint32_t count, gk_scor
     probe->scorer->score(&probe->codebook, values, count, scores);
 }
 
+/* In bits. A softmax would favour a block whose best symbol merely has no rivals, but a locker's
+ * rivals are its other choices too. So there a symbol pays for all of its distance. */
+static float best_cost(const gk_probe *probe, uint32_t block, float best, float total) {
+    if (probe->layout.choices == 1) return total > 1 ? log2f(total) : 0;
+    const float *values = probe->values + (size_t)block * probe->codebook.width;
+    float length = 0;
+    for (uint32_t k = 0; k < probe->codebook.width; k++) length += values[k] * values[k];
+    const float most = (float)(INT16_MAX / GK_COST_PER_BIT / probe->layout.size);
+    return fminf(fmaxf(sqrtf(length) * probe->longest_row - best, 0), most);
+}
+
 static void read_block(gk_probe *probe, uint32_t block, const gk_scores *scores) {
     float total;
     uint32_t best = probe->scorer->nearest(&probe->codebook, scores, &total), reach = SHORT_REACH;
     probe->scorer->alternatives(&probe->codebook, scores, best, GK_SHORT_LIST, &reach,
                                 probe->short_lists[block]);
     probe->symbols[block] = (uint16_t)best;
-    probe->block_costs[block] = total > 1 ? (uint16_t)(log2f(total) * GK_COST_PER_BIT + 0.5f) : 0;
+    const float cost = best_cost(probe, block, scores->best, total);
+    probe->block_costs[block] = (uint16_t)(cost * GK_COST_PER_BIT + 0.5f);
     probe->reaches[block] = (uint16_t)reach;
 }
 
@@ -76,17 +92,49 @@ static void *read_blocks(void *argument) {
     return NULL;
 }
 
-static void price_lockers(gk_probe *probe) {
-    const uint16_t *block = probe->layout.subsets, *block_costs = probe->block_costs;
-    const uint32_t lockers = probe->layout.lockers, size = probe->layout.size;
-    uint32_t lowest = UINT32_MAX;
-    for (uint32_t locker = 0; locker < lockers; locker++) {
-        uint32_t cost = 0; /* at most the bits of a message, so it fits its type */
-        for (uint32_t i = 0; i < size; i++) cost += block_costs[*block++];
-        probe->locker_costs[locker] = (uint16_t)cost;
-        lowest = gk_smaller(cost, lowest);
+/* The costs of eight choices. Each is at most a message's bits or INT16_MAX, so it fits. */
+typedef int16_t octet __attribute__((vector_size(16)));
+
+GK_INLINE void price_choices(const gk_probe *probe, uint32_t locker, int16_t *costs) {
+    const uint32_t size = probe->layout.size;
+    const uint16_t *blocks = probe->layout.subsets + (size_t)locker * size;
+    for (uint32_t first = 0; first < probe->layout.choices; first += PRICED) {
+        octet sums[PRICED / 8] = {0}, more;
+        for (uint32_t i = 0; i < size; i++) EACH(part, PRICED / 8) {
+            memcpy(&more, probe->block_costs + blocks[i] + first + 8 * part, sizeof more);
+            sums[part] += more;
+        }
+        memcpy(costs + first, sums, sizeof sums);
     }
-    probe->lowest_cost = lowest;
+}
+
+void gk_price_choices(const gk_probe *probe, uint32_t locker, int16_t *costs) {
+    price_choices(probe, locker, costs);
+}
+
+GK_INLINE uint32_t price_locker(const gk_probe *probe, uint32_t locker) {
+    const uint32_t size = probe->layout.size, choices = probe->layout.choices;
+    const uint16_t *blocks = probe->layout.subsets + (size_t)locker * size;
+    if (choices == 1) {
+        uint32_t cost = 0;
+        for (uint32_t i = 0; i < size; i++) cost += probe->block_costs[blocks[i]];
+        return cost;
+    }
+    int16_t costs[GK_MAX_CHOICES], least = INT16_MAX;
+    price_choices(probe, locker, costs);
+    for (uint32_t choice = 0; choice < choices; choice++)
+        least = costs[choice] < least ? costs[choice] : least;
+    return (uint32_t)least;
+}
+
+static void *price_lockers(void *argument) {
+    gk_probe *probe = argument;
+    const uint32_t lockers = probe->layout.lockers;
+    for (uint32_t at; (at = atomic_fetch_add(&probe->next_locker, LOCKERS_A_TURN)) < lockers;)
+        for (const uint32_t end = gk_smaller(at + LOCKERS_A_TURN, lockers); at < end; at++)
+            probe->locker_costs[at] = (uint16_t)price_locker(probe, at);
+    gk_wipe_stack();
+    return NULL;
 }
 
 int gk_probe_new(const gk_layout *layout, const float *values, const float *codebook,
@@ -106,7 +154,7 @@ int gk_probe_new(const gk_layout *layout, const float *values, const float *code
         .scorer = gk_kernel_at(kernel)->scorer,
         .values = values,
         .symbols = calloc(blocks, sizeof *probe->symbols),
-        .block_costs = calloc(blocks, sizeof *probe->block_costs),
+        .block_costs = calloc(blocks + PRICED, sizeof *probe->block_costs),
         .locker_costs = calloc(layout->lockers, sizeof *probe->locker_costs),
         .short_lists = malloc(blocks * sizeof *probe->short_lists),
         .reaches = calloc(blocks, sizeof *probe->reaches),
@@ -127,7 +175,12 @@ int gk_probe_new(const gk_layout *layout, const float *values, const float *code
     }
     const uint64_t products = (uint64_t)blocks * width * stride;
     gk_together(gk_smaller(products / PRODUCTS_A_THREAD, threads), read_blocks, probe);
-    price_lockers(probe);
+    const uint64_t sums = (uint64_t)layout->lockers * layout->size * layout->choices;
+    gk_together(gk_smaller(sums / PRODUCTS_A_THREAD, threads), price_lockers, probe);
+    uint16_t lowest = UINT16_MAX;
+    for (uint32_t locker = 0; locker < layout->lockers; locker++)
+        lowest = probe->locker_costs[locker] < lowest ? probe->locker_costs[locker] : lowest;
+    probe->lowest_cost = lowest;
     *result = probe;
     return GK_OK;
 }

@@ -14,15 +14,19 @@ struct gk_probe {
     const gk_scorer *scorer;
     const float *values;
     uint16_t *symbols, *block_costs; /* the best symbol of each block, and what it costs */
-    uint16_t *locker_costs;
+    uint16_t *locker_costs;          /* of each one's cheapest choice */
+    float longest_row;               /* of the codebook, as it is scaled */
     uint32_t lowest_cost;
     gk_alternative (*short_lists)[GK_SHORT_LIST + 1];
     uint16_t *reaches;       /* a short list has every alternative whose extra is below this */
     _Atomic uint32_t *lists; /* the place of each block's full list in `alternatives`, or 0 */
     gk_alternative *alternatives;
     _Alignas(64) _Atomic uint32_t used;
-    _Atomic uint32_t next_block;
+    _Atomic uint32_t next_block, next_locker;
 };
+
+/* What each choice of a locker costs with its best symbols. `costs` has room for GK_MAX_CHOICES. */
+void gk_price_choices(const gk_probe *probe, uint32_t locker, int16_t *costs);
 
 const gk_alternative *gk_list_alternatives(gk_probe *probe, uint32_t block);
 

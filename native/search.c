@@ -59,18 +59,19 @@ static uint32_t walk(walker *w, uint32_t count, const position *at, quad low, qu
     return count;
 }
 
-static void search_locker(walker *w, gk_probe *probe, uint32_t locker, int32_t slack) {
+static void search_locker(walker *w, gk_probe *probe, uint32_t locker, uint32_t choice,
+                          int32_t slack) {
     const gk_layout *layout = &probe->layout;
     const gk_packing packing = w->worker->job->packing;
     const uint16_t *blocks = layout->subsets + (size_t)locker * layout->size;
-    quad low = {locker}, high = {0};
+    quad low = {locker | choice << GK_CHOICE_SHIFT}, high = {0};
     uint32_t count = 0;
     for (uint32_t i = 0, word = 1, shift = 0; i < layout->size; i++, shift += packing.bits) {
         if (shift + packing.bits > 32) word++, shift = 0;
-        const gk_alternative *alternatives = gk_alternatives(probe, blocks[i], slack);
+        const gk_alternative *alternatives = gk_alternatives(probe, blocks[i] + choice, slack);
         const position next = {(quad)((quad){0, 1, 2, 3} == word), (quad)((quad){4, 5, 6, 7} == word),
                                alternatives, shift, alternatives->extra};
-        const uint32_t symbol = (uint32_t)probe->symbols[blocks[i]] << shift;
+        const uint32_t symbol = (uint32_t)probe->symbols[blocks[i] + choice] << shift;
         low |= next.low_mask & symbol;
         high |= next.high_mask & symbol;
         if (next.cheapest >= slack) continue;
@@ -86,12 +87,18 @@ static void search_locker(walker *w, gk_probe *probe, uint32_t locker, int32_t s
 
 static void candidates_in_band(gk_worker *worker, uint32_t first, uint32_t end) {
     const band *costs = worker->job->context;
+    gk_probe *probe = costs->probe;
+    const uint32_t choices = probe->layout.choices;
+    const int32_t high = (int32_t)costs->high;
     walker w;
     w.worker = worker;
     w.band_width = (int32_t)(costs->high - costs->low);
     for (uint32_t locker = first; locker < end && !worker->stopped; locker++) {
-        uint32_t cost = costs->probe->locker_costs[locker];
-        if (cost < costs->high) search_locker(&w, costs->probe, locker, (int32_t)(costs->high - cost));
+        int16_t each[GK_MAX_CHOICES];
+        if ((each[0] = (int16_t)probe->locker_costs[locker]) >= high) continue;
+        if (choices > 1) gk_price_choices(probe, locker, each);
+        for (uint32_t choice = 0; choice < choices; choice++)
+            if (each[choice] < high) search_locker(&w, probe, locker, choice, high - each[choice]);
     }
 }
 

@@ -14,11 +14,12 @@ def message(index, symbols, alphabet):
     return struct.pack(">8I", *words)
 
 
-def lock(subsets, symbols, alphabet, key, salt, secret):
+def lock(subsets, chosen, symbols, alphabet, key, salt, secret):
     """The lockers and the commitment."""
     checks, masks = b"", b""
-    for index, subset in enumerate(subsets):
-        digest = hmac.digest(key, message(index, symbols[subset], alphabet), "sha256")
+    for index, (subset, choice) in enumerate(zip(subsets, map(int, chosen), strict=True)):
+        first_word = index + (choice << 24)
+        digest = hmac.digest(key, message(first_word, symbols[subset + choice], alphabet), "sha256")
         checks += digest[30:]
         masks += bytes(a ^ b for a, b in zip(digest, secret, strict=False))
     return checks + masks, hmac.digest(salt, secret + bytes(16), "sha256")

@@ -6,6 +6,7 @@ import math
 import struct
 import unicodedata
 from hashlib import sha256, shake_256
+from itertools import product
 from types import SimpleNamespace
 
 from cryptography.exceptions import InvalidTag
@@ -55,10 +56,12 @@ def dot(a, b):
 
 def read_scheme(data):
     at, s = Bytes(data), SimpleNamespace(id=sha256(data).digest())
-    need(at.take("4sH") == (b"GKSC", 1))
+    magic, version = at.take("4sH")
+    need(magic == b"GKSC" and version in (1, 2))
     s.names = [at.text() for _ in range(4)]
     features, s.dimensions, s.width, s.alphabet, s.size = at.take("5I")
     s.bases, s.variants, s.lockers, _, _, _ = at.take("4I2f")
+    (s.choices,) = at.take("I") if version == 2 else (1,)
     s.mean = at.take(f"{features}f")
     s.matrix = [at.take(f"{features}f") for _ in range(s.dimensions)]
     s.codebook = [at.take(f"{s.width}f") for _ in range(s.alphabet // 2)]
@@ -91,7 +94,7 @@ def rotate(label, instance, count, c, width, x):
     return x
 
 
-def blocks(s, instance, vector, i):
+def blocks(s, instance, vector, i, choice):
     if not s.bases:
         return [[vector[j]] for j in s.subsets[i]]
     line, basis = divmod(i, s.bases)
@@ -99,21 +102,31 @@ def blocks(s, instance, vector, i):
     found = []
     for slot in range(s.size):
         variant = (line % s.variants + line // s.variants * slot) % s.variants
+        if s.choices > 1:
+            drawn = shake_256(b"glancekey choices").digest(2 * (i * s.size + slot + 1))[-2:]
+            variant = int.from_bytes(drawn, "little") % (s.variants - s.choices + 1) + choice
         block = x[slot * s.width : (slot + 1) * s.width]
         found.append(rotate(b"glancekey variants", instance, s.variants, variant, s.width, block))
     return found
 
 
-def symbols(s, instance, vector, i):
-    scores = (
+def scores(s, instance, vector, i, choice):
+    return [
         [sign * dot(row, block) for row in s.codebook for sign in (1, -1)]
-        for block in blocks(s, instance, vector, i)
-    )
-    return [each.index(max(each)) for each in scores]
+        for block in blocks(s, instance, vector, i, choice)
+    ]
 
 
-def message(s, i, locker_symbols):
-    bits, words = (s.alphabet - 1).bit_length(), [i] + [0] * 7
+def best_choice(s, instance, vector, i):
+    return max(range(s.choices), key=lambda c: sum(map(max, scores(s, instance, vector, i, c))))
+
+
+def symbols(s, instance, vector, i, choice=0):
+    return [each.index(max(each)) for each in scores(s, instance, vector, i, choice)]
+
+
+def message(s, i, locker_symbols, choice=0):
+    bits, words = (s.alphabet - 1).bit_length(), [i + 2**24 * choice] + [0] * 7
     for k, symbol in enumerate(locker_symbols):
         words[1 + k // (32 // bits)] |= symbol << k % (32 // bits) * bits
     return struct.pack(">8I", *words)
@@ -202,8 +215,8 @@ def open_record(data, user, s, vector, pin=None, device_secret=b"", answer=b""):
     need((h.scheme, h.lockers) == (s.id, s.lockers))
     material, at = pin_part(h, pin) + answer + device_secret, Bytes(h.rest)
     looks = [at.take(f"32s32s{2 * h.lockers}s{16 * h.lockers}s") for _ in range(h.looks)]
-    for i in range(h.lockers):
-        guess = message(s, i, symbols(s, h.instance, vector, i))
+    for i, choice in product(range(h.lockers), range(s.choices)):
+        guess = message(s, i, symbols(s, h.instance, vector, i, choice), choice)
         for salt, commitment, checks, masks in looks:
             digest = hmac.digest(kdf(material, salt, "lockers", h.binding), guess, "sha256")
             if digest[30:] == checks[2 * i : 2 * i + 2]:

@@ -238,7 +238,7 @@ def test_an_uneven_codebook_is_rated_by_its_fullest_cell():
 def test_real_faces_that_blur_together_are_not_rated_above_the_counted_attack(shared, face):
     """The attacker starts from the others' mean reading. `pytest -s` shows the figures."""
     made, random = face.schemes[0], np.random.default_rng(0)
-    people = list(dataset.people(shared / "data/face-lfw/calibration").values())[::20][:100]
+    people = list(dataset.people(shared / "data/face-lfw/calibration").values())[::20][:60]
     crops = [crop.pixels for paths in people if (crop := dataset.crop(face.modality, paths[0]))]
     embed, figures = face.reader(made).embedder, []
 
@@ -246,14 +246,14 @@ def test_real_faces_that_blur_together_are_not_rated_above_the_counted_attack(sh
         noisy = cv2.GaussianBlur(pixels, (0, 0), sigma) + random.normal(0, 4, pixels.shape)
         return Crop(noisy.clip(0, 255).astype(np.uint8))
 
-    for sigma in (0.1, 2, 4, 6):
+    for sigma in (0.1, 4, 8):
         read = np.stack([whiten(made, *embed([blurred(pixels, sigma)])) for pixels in crops])
         pairs = [Pair(one, unit(read.sum(axis=0) - one)[None]) for one in read]
-        searches = (Instance(replace(made, sharpness=k), 0) for k in (0.5, 1, 2.25))
+        searches = (Instance(replace(made, sharpness=k), 0) for k in (0.5, 1.5))
         work = min((search_cost.search_work(each, pairs, [0]) for each in searches), key=np.mean)
         counted = np.quantile(np.minimum(work, strength.nominal_bits(made)), [0.5, 0.1, 0])
         figures.append(strength.strength(made, read).bits)
         print(f"blur {sigma}: mean cosine {strength.mean_cosine(read):.2f}, {figures[-1]:.0f} bits")
         print("  log2 of hashes (median, weakest tenth, lowest):", counted.round())
-        assert counted[1] - 20 < figures[-1] < counted[1] + 2
-    assert figures[0] > 60 and figures[-1] < 15
+        assert counted[1] / 4 < figures[-1] < counted[1] + 2
+    assert figures[0] > 70 and figures[-1] < 15

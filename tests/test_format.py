@@ -31,7 +31,9 @@ from glancekey.store import database, lockout, tallies
 HERE = Path(__file__).parent
 VECTORS = json.loads((HERE / "vectors" / "v1.json").read_text())
 GUARDED = json.loads((HERE / "vectors" / "v2.json").read_text())
-VECTORS["records"] += GUARDED["records"]
+CHOICES = json.loads((HERE / "vectors" / "choices.json").read_text())
+VECTORS["records"] += GUARDED["records"] + CHOICES["records"]
+VECTORS["schemes"] |= CHOICES["schemes"]
 SCHEMES = {name: bytes.fromhex(data) for name, data in VECTORS["schemes"].items()}
 RAW_KEY = bytes.fromhex(VECTORS["key"]["secret"]), bytes.fromhex(VECTORS["key"]["enrolment"])
 KEY = Key(*RAW_KEY)
@@ -59,6 +61,20 @@ def test_symbols(case):
     reading = spec.reading(s, **VECTORS["people"][case["person"]])
     found = [spec.symbols(s, case["instance"], reading, i) for i in range(s.lockers)]
     assert found == case["lockers"]
+
+
+def test_choices():
+    case, data = CHOICES["picked"], SCHEMES["choices"]
+    scheme, s = Scheme.parse(data), spec.read_scheme(data)
+    instance = Instance(scheme, case["instance"])
+    symbols, chosen = instance.pick(reading_of(case, scheme))
+    assert chosen.tolist() == case["choices"] and len(set(case["choices"])) > 2
+    assert symbols[instance.layout.chosen(chosen).subsets].tolist() == case["lockers"]
+    assert scheme.encode() == data
+
+    where = s, case["instance"], spec.reading(s, **VECTORS["people"][case["person"]])
+    assert [spec.best_choice(*where, i) for i in range(s.lockers)] == case["choices"]
+    assert [spec.symbols(*where, *each) for each in enumerate(case["choices"])] == case["lockers"]
 
 
 @each("records")

@@ -26,17 +26,19 @@ def make_case(number, lockers):
     random = np.random.default_rng(number)
     alphabet = ALPHABETS[number % len(ALPHABETS)]
     size = most_symbols(alphabet) if number % 5 == 0 else random.integers(1, most_symbols(alphabet))
-    blocks, width = int(size) + 9, (1, 8, 16)[number % 3]
+    choices = (1, 64, 1, 5, 256, 1, 33)[number % 7]
+    blocks, width = int(size) + 8 + choices, (1, 8, 16, 32)[number % 4]
     case = SimpleNamespace(
         alphabet=alphabet,
-        subsets=random.integers(blocks, size=(lockers, size), dtype=np.uint16),
+        subsets=random.integers(blocks - choices + 1, size=(lockers, size), dtype=np.uint16),
+        chosen=random.integers(choices, size=lockers, dtype=np.uint8),
         symbols=random.integers(alphabet, size=blocks, dtype=np.uint16),
         values=random.standard_normal((blocks, width), np.float32),
         codebook=random.standard_normal((alphabet // 2, width), np.float32),
         secrets=(random.bytes(32), random.bytes(32), random.bytes(16)),
     )
-    case.layout = kernels.Layout(case.subsets, blocks, alphabet)
-    case.expected = reference.lock(case.subsets, case.symbols, alphabet, *case.secrets)
+    case.layout = kernels.Layout(case.subsets, blocks, alphabet, choices)
+    case.expected = reference.lock(case.subsets, case.chosen, case.symbols, alphabet, *case.secrets)
     return case
 
 
@@ -52,14 +54,14 @@ def assert_nearest(case, symbols):
 def test_kernel_matches_the_reference(kernel):
     for case in CASES:
         key, salt, secret = case.secrets
-        lockers = kernels.lock(case.layout, case.symbols, key, salt, secret, kernel)
+        lockers = kernels.lock(case.layout, case.symbols, key, salt, secret, kernel, case.chosen)
         assert (lockers.data, lockers.commitment) == case.expected
         assert (
             kernels.Searcher(lockers, key, kernel=kernel).scan(case.layout, case.symbols) == secret
         )
         wrong = kernels.Searcher(lockers, salt, kernel=kernel)
         assert wrong.scan(case.layout, case.symbols) is None
-        assert wrong.hashes == len(case.subsets)
+        assert wrong.hashes == len(case.subsets) * case.layout.choices
         with kernels.Probe(case.layout, case.values, case.codebook, 1, kernel) as probe:
             assert_nearest(case, probe.symbols())
 
@@ -76,7 +78,7 @@ def test_each_lane_opens_its_own_locker(kernel):
 
 def test_a_hit_on_the_check_alone_gives_no_key():
     case = CASES[5]
-    lockers = kernels.lock(case.layout, case.symbols, *case.secrets)
+    lockers = kernels.lock(case.layout, case.symbols, *case.secrets, chosen=case.chosen)
     checks = 2 * len(case.subsets)
     masks = bytes(byte ^ 1 for byte in lockers.data[checks:])
     forged = lockers._replace(data=lockers.data[:checks] + masks)
@@ -107,6 +109,16 @@ def test_misuse_is_an_error(subsets, symbols, alphabet):
         kernels.lock(layout, np.array(symbols), bytes(32), bytes(32), bytes(16))
 
 
+@pytest.mark.parametrize(
+    ("block", "choices", "chosen"), [(0, 2, None), (0, 2, 2), (2, 2, 0), (0, 0, 0), (0, 4, 0)]
+)
+def test_a_missing_or_impossible_choice_is_an_error(block, choices, chosen):
+    layout = kernels.Layout(np.uint16([[block]]), 3, 4, choices)
+    chosen = None if chosen is None else np.uint8([chosen])
+    with pytest.raises(BadInput):
+        kernels.lock(layout, np.zeros(3), bytes(32), bytes(32), bytes(16), chosen=chosen)
+
+
 def tool(name):
     if not shutil.which(name):
         assert not os.environ.get("CI"), f"CI must have {name}"
@@ -126,10 +138,10 @@ def build(folder, architecture, *flags):
 def check_driver(*command):
     """Runs all the cases, and returns the kernels that the driver found."""
     request = b"".join(
-        struct.pack(
-            "<6I", *case.subsets.shape, len(case.symbols), case.alphabet, case.values.shape[1], 60
-        )
+        struct.pack("<4I", *case.subsets.shape, len(case.symbols), case.alphabet)
+        + struct.pack("<3I", case.layout.choices, case.values.shape[1], 60)
         + b"".join([*case.secrets, case.subsets, case.symbols, case.values, case.codebook])
+        + case.chosen.tobytes()
         for case in CASES
     )
     done = subprocess.run(command, input=request, capture_output=True, timeout=300)

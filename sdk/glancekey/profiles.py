@@ -52,4 +52,4 @@ def _model(scheme: "Scheme | Summary") -> tuple[str, str, str]:
 
 
 def _bits(scheme: "Scheme | Summary") -> float:
-    return scheme.size * math.log2(max(scheme.alphabet, 1))
+    return scheme.size * math.log2(max(scheme.alphabet, 1)) + math.log2(scheme.choices)

@@ -60,7 +60,7 @@ def seeds(target):
         blocks = Scheme("m", "e", "p", "d", *arrays, 2, 2, 8, 64, 3, 0)
         subsets = np.arange(16).reshape(8, 2)
         signs = replace(blocks, codebook=np.ones((1, 1)), bases=0, variants=0, subsets=subsets)
-        return [blocks.encode(), signs.encode()]
+        return [blocks.encode(), signs.encode(), replace(blocks, choices=2).encode()]
     if target == "manifest":
         whole = [path.read_bytes() for path in sorted(BUILT_IN.glob("*/manifest.json"))]
         return [*whole, bytes([0, 20, 2, 3]), bytes([1, 30, 0, 0])]

@@ -39,8 +39,9 @@ def scheme(data):
     features, dimensions, width, alphabet, size, bases, _, lockers, _ = counts
     if bases:
         counts[1] = dimensions = size * width
-    header = data[:start] + struct.pack("<9I", *counts) + data[start + 36 : start + 44]
-    rest = data[start + 44 :]
+    end = start + (48 if data[4] == 2 else 44)
+    header = data[:start] + struct.pack("<9I", *counts) + data[start + 36 : end]
+    rest = data[end:]
     floats = _repeated(rest, features * (1 + dimensions) + alphabet // 2 * width).view(np.int8) / 64
     subsets = _repeated(rest, 0 if bases else lockers * size).astype(int) % max(dimensions, 1)
     return header + floats.astype("<f4").tobytes() + subsets.astype("<u2").tobytes()

@@ -76,7 +76,9 @@ def scheme(data):
             parsed = Scheme.parse(variant)
             assert parsed.encode() == variant
             scores = parsed.bases * parsed.variants * parsed.size * parsed.alphabet
-            if scores + parsed.lockers * parsed.size < 1 << 17:  # larger ones are only slow
+            if (
+                scores + parsed.lockers * parsed.size * parsed.choices < 1 << 17
+            ):  # larger ones are only slow
                 _lock_and_open(replace(parsed, budget=min(parsed.budget, 1 << 12)), data[-1])
 
 

@@ -62,44 +62,49 @@ static void lock_and_open(input *in, const gk_layout *layout, gk_probe *probe, u
         uint32_t block = take(in, 2) % layout->blocks;
         symbols[block] = (uint16_t)(take(in, 2) % (layout->alphabet + 1));
     }
-    gk_call call = {KEY, SALT, commitment, lockers, &cancel, kernel, 1, layout->lockers};
-    if (gk_lock(layout, symbols, KEY, SALT, SECRET, kernel, lockers, commitment) == GK_OK) {
-        assert(gk_lock(layout, symbols, KEY, SALT, SECRET, 0, again, commitment) == GK_OK);
+    uint8_t *chosen = malloc(layout->lockers);
+    for (uint32_t i = 0, spare = take(in, 1) == 255; i < layout->lockers; i++)
+        chosen[i] = (uint8_t)(take(in, 1) % (layout->choices + (spare && i == 0)));
+    gk_call call = {KEY, SALT, commitment, lockers, &cancel, kernel, 1, 1 << 20};
+    if (gk_lock(layout, symbols, chosen, KEY, SALT, SECRET, kernel, lockers, commitment) == GK_OK) {
+        assert(gk_lock(layout, symbols, chosen, KEY, SALT, SECRET, 0, again, commitment) == GK_OK);
         assert(!memcmp(lockers, again, bytes));
         assert(gk_scan(layout, symbols, &call) == GK_OPENED);
         check(GK_OPENED, &call);
 
         for (uint32_t damage = take(in, 1) % 4; damage; damage--) lockers[take(in, 2) % bytes] ^= 1;
-        uint32_t choices = take(in, 1);
-        commitment[0] ^= choices & 1; /* so that the search runs to the end of its budget */
-        cancel = choices >> 1 == 127;
-        call.threads = choices >> 5 == 1 ? 3 : 1;
+        uint32_t flags = take(in, 1);
+        commitment[0] ^= flags & 1; /* so that the search runs to the end of its budget */
+        cancel = flags >> 1 == 127;
+        call.threads = flags >> 5 == 1 ? 3 : 1;
         call.budget = take(in, 2) % 2048;
         check(gk_scan(layout, gk_probe_symbols(probe), &call), &call);
         search(in, probe, call);
-    } else {
+    } else if (chosen[0] < layout->choices) {
         assert(gk_scan(layout, symbols, &call) == GK_INVALID);
     }
-    free(lockers), free(again), free(symbols);
+    free(lockers), free(again), free(symbols), free(chosen);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size) return 0;
     input in = {data, size, 0};
-    const uint32_t choices = take(&in, 1), kernel = take(&in, 1) % 5, width = take(&in, 1) % 66;
+    const uint32_t flags = take(&in, 1), kernel = take(&in, 1) % 5, width = take(&in, 1) % 66;
     gk_layout layout;
-    layout.lockers = take(&in, 2) % (choices & 1 ? 600 : 8);
-    layout.size = take(&in, 1) % (choices & 2 ? 226 : 16);
+    layout.lockers = take(&in, 2) % (flags & 1 ? 600 : 8);
+    layout.size = take(&in, 1) % (flags & 2 ? 226 : 16);
     layout.blocks = take(&in, 1) % 48;
-    layout.alphabet = take(&in, 2) % (choices & 4 ? 4100 : 40);
+    layout.alphabet = take(&in, 2) % (flags & 4 ? 4100 : 40);
+    layout.choices = flags & 128 ? take(&in, 1) % 50 : 1;
+    const uint32_t starts = layout.blocks > layout.choices ? layout.blocks - layout.choices + 1 : 1;
     const size_t entries = (size_t)layout.lockers * layout.size;
     uint16_t *subsets = malloc(entries * sizeof *subsets);
     for (size_t i = 0; i < entries; i++)
-        subsets[i] = (uint16_t)(take(&in, 1) % (layout.blocks + (choices & 8 || !layout.blocks)));
+        subsets[i] = (uint16_t)(take(&in, 1) % (starts + !!(flags & 8)));
     layout.subsets = subsets;
-    float *sharpness = floats(&in, 1, choices & 16);
-    float *values = floats(&in, (size_t)layout.blocks * width, choices & 32);
-    float *codebook = floats(&in, (size_t)layout.alphabet / 2 * width, choices & 64);
+    float *sharpness = floats(&in, 1, flags & 16);
+    float *values = floats(&in, (size_t)layout.blocks * width, flags & 32);
+    float *codebook = floats(&in, (size_t)layout.alphabet / 2 * width, flags & 64);
 
     gk_probe *probe;
     if (gk_probe_new(&layout, values, codebook, width, *sharpness, kernel, 2, &probe) == GK_OK) {

@@ -15,7 +15,7 @@ from glancekey.pipeline.modality import Crop, Modality
 from glancekey.pipeline.reading import Embedder, Views, whiten
 from glancekey.pipeline.symbols import Instance, instance
 from glancekey_export.data import dataset
-from glancekey_export.estimate import counting, strength
+from glancekey_export.estimate import counting, search_cost, strength
 from glancekey_export.estimate.search_cost import LEAST_ACCEPTED
 
 MOST_LOST = 0.01  # of the accept rate
@@ -174,7 +174,6 @@ def _chance(instance: Instance, enrolled: Floats, probe: Floats) -> float:
     """
     budget = instance.scheme.budget
     if not budget:
-        agree = instance.symbols(enrolled) == instance.symbols(probe)
-        return float(agree[instance.layout.subsets].all(axis=1).any())
+        return float(search_cost.scan_opens(instance, [search_cost.Pair(enrolled, probe[None])])[0])
     excess = counting.hashes_needed(instance, enrolled, probe) - np.log2(budget)
     return float(np.clip(0.5 - excess / 4, 0, 1))

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from glancekey.basics.arrays import Floats
 
-_CHUNK = 4096
+_CHUNK = 1024
+_MOST_LUCK = 4  # standard deviations
 
 
 @cache
@@ -27,10 +28,7 @@ def design(width: int, alphabet: int) -> Floats:
 
 
 def symbol_bits(codebook: Floats) -> float:
-    """The min-entropy of one symbol if blocks are isotropic, by sampling.
-
-    The fullest cell of a sample overstates the largest cell, so this errs low.
-    """
+    """The min-entropy of one symbol if blocks are isotropic, by sampling."""
     return _symbol_bits(codebook.astype(np.float32).tobytes(), codebook.shape[1])
 
 
@@ -38,7 +36,15 @@ def symbol_bits(codebook: Floats) -> float:
 def _symbol_bits(data: bytes, width: int) -> float:
     rows = np.frombuffer(data, np.float32).reshape(-1, width)
     counts = _cell_counts(rows, min(10_000 * len(rows), 4_000_000))
-    return float(1 - np.log2(counts.max() / counts.sum()))  # a point and its negative are alike
+    return float(1 - np.log2(_largest(counts) / counts.sum()))  # a point and its negative are alike
+
+
+def _largest(counts: NDArray[np.int64]) -> float:
+    """The count that the largest cell should get. Among thousands of nearly equal cells the fullest
+    is mostly the luckiest, so its lead is cut to the share of the spread that is not chance."""
+    mean, lead = counts.mean(), counts.max() - counts.mean()
+    real = np.sqrt(max(0, 1 - mean / max(counts.var(), 1e-9)))
+    return float(mean + max(lead * real, lead - _MOST_LUCK * np.sqrt(mean)))
 
 
 def _cell_counts(rows: Floats, samples: int) -> NDArray[np.int64]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +23,8 @@ _STRATA = 96  # of the lockers, each small enough to stay in the cache
 _SHORTLIST = 12
 _STARTS = 8  # the most that are followed up for one pair
 _KNOTS = 12
+_TYPICAL = 8  # readings; with few bases, the count for one may be a bit or two off
+_NOTHING = -8  # log2 of the candidates below the cheapest
 _SLACK = 0.025  # of cosine: a pose further than this from the best adds work, but opens nothing
 
 
@@ -38,6 +40,7 @@ class _Start(NamedTuple):
     number: int
     reading: Floats
     right: Indices  # the enrolment's symbols
+    layout: Layout  # with its choices made
 
 
 def nearest(enrolled: Floats, readings: Floats) -> Floats:
@@ -52,24 +55,37 @@ def _symbols(instance: Instance, reading: Floats) -> Indices:
         return probe.symbols()
 
 
+def _locked(instance: Instance, enrolled: Floats) -> tuple[Indices, Layout]:
+    if instance.layout.choices == 1:
+        return _symbols(instance, enrolled), instance.layout
+    symbols, chosen = instance.pick(enrolled)
+    return symbols, instance.layout.chosen(chosen)
+
+
+def _batches(starts: Iterable[_Start], most: int) -> Iterator[tuple[Layout, list[_Start]]]:
+    """Starts whose lockers take the same blocks, and so can be added up together."""
+    for layout, alike in groupby(starts, key=lambda start: start.layout):
+        while batch := list(islice(alike, most)):
+            yield layout, batch
+
+
 def _starts(instance: Instance, pairs: Sequence[Pair], slack: float) -> Iterator[_Start]:
     enrolled = None
     for index, pair in enumerate(pairs):
         if pair.enrolled is not enrolled:
-            enrolled, symbols = pair.enrolled, _symbols(instance, pair.enrolled)
+            enrolled, (symbols, layout) = pair.enrolled, _locked(instance, pair.enrolled)
         cosines = pair.readings @ pair.enrolled
         for number in np.argsort(-cosines)[:_STARTS]:
             if cosines[number] >= cosines.max() - slack:
-                yield _Start(index, number, pair.readings[number], symbols)
+                yield _Start(index, number, pair.readings[number], symbols, layout)
 
 
 def scan_opens(instance: Instance, pairs: Sequence[Pair]) -> NDArray[np.bool_]:
     """For each pair, whether the plain scan finds a locker with every symbol right."""
     opened = np.zeros(len(pairs), np.bool_)
-    starts = _starts(instance, pairs, _SLACK)
-    while batch := list(islice(starts, 8 * _BATCH)):
+    for layout, batch in _batches(_starts(instance, pairs, _SLACK), 8 * _BATCH):
         wrong = np.packbits([_symbols(instance, s.reading) != s.right for s in batch], axis=0)
-        spoilt = (chunk for _, chunk in _lockers(instance.layout, wrong, np.bitwise_or))
+        spoilt = (chunk for _, chunk in _lockers(layout, wrong, np.bitwise_or))
         all_spoilt = np.bitwise_and.reduce([np.bitwise_and.reduce(chunk) for chunk in spoilt])
         owners = np.array([start.pair for start in batch])
         opened[owners[np.unpackbits(all_spoilt, count=len(batch)) == 0]] = True
@@ -81,7 +97,7 @@ def search_work(
 ) -> Work:
     """log2 of the guided search's hashes for each pair. Each start has its own cost in bits.
 
-    How many candidates lie below a cost hardly depends on the reading, as bases turn it every
+    How many candidates lie below a cost depends little on the reading, as bases turn it every
     way. So that is counted once for all pairs, and each pair only finds its cheapest locker.
     """
     if not pairs:
@@ -98,7 +114,7 @@ def search_work(
 def _cheapest(instance: Instance, starts: Iterable[_Start]) -> Iterator[tuple[_Start, int]]:
     """The cost of each start's cheapest right candidate. Rough costs shortlist a few lockers,
     so that only their blocks are scored against the whole codebook."""
-    scheme, layout = instance.scheme, instance.layout
+    scheme = instance.scheme
     points = np.stack([scheme.codebook, -scheme.codebook], axis=1).reshape(-1, scheme.width)
     lengths, normalisers = _normalisers(scheme)
     most = np.iinfo(np.uint16).max // scheme.size
@@ -109,9 +125,9 @@ def _cheapest(instance: Instance, starts: Iterable[_Start]) -> Iterator[tuple[_S
         nats = normaliser - scheme.sharpness * np.einsum("bw,bw->b", blocks, points.take(right, 0))
         return np.asarray(np.clip(nats * (2 * COST_PER_BIT), 0, most), np.uint16)
 
-    starts = iter(starts)
-    while batch := list(islice(starts, min(_BATCH, (1 << 25) // (layout.blocks * scheme.width)))):
-        blocks = [instance.blocks(start.reading) for start in batch]
+    together = min(_BATCH, (1 << 25) // (instance.layout.blocks * scheme.width))
+    for layout, batch in _batches(starts, together):
+        blocks = [instance.blocks(instance.likeliest(start.reading)) for start in batch]
         costs = np.stack([rough(b, start.right) for b, start in zip(blocks, batch, strict=True)])
         leaders, totals = [], []
         for first, sums in _lockers(layout, costs, np.add):
@@ -125,10 +141,12 @@ def _cheapest(instance: Instance, starts: Iterable[_Start]) -> Iterator[tuple[_S
 
 
 def _normalisers(scheme: Scheme) -> tuple[Floats, Floats]:
-    """Lengths of a block, and the log of the softmax's denominator that is typical of each."""
+    """Lengths of a block, and the score, in nats, from which its symbols' costs typically count."""
     directions = np.random.default_rng(0).standard_normal((4, scheme.width), np.float32)
     cosines = directions @ scheme.codebook.T / np.linalg.norm(directions, axis=1, keepdims=True)
     lengths = np.arange(0, np.sqrt(scheme.dimensions) + 0.1, 0.04, dtype=np.float32)
+    if scheme.choices > 1:
+        return lengths, np.float32(scheme.sharpness) * lengths
     scores = scheme.sharpness * lengths[:, None, None] * np.hstack([cosines, -cosines])
     top = scores.max(axis=2)
     return lengths, (top + np.log(np.exp(scores - top[..., None]).sum(axis=2))).mean(axis=1)
@@ -137,8 +155,10 @@ def _normalisers(scheme: Scheme) -> tuple[Floats, Floats]:
 def _exact(scheme: Scheme, blocks: Floats, right: Indices) -> int:
     """The least cost among a few lockers, given as lockers x size blocks and symbols."""
     places = np.arange(right.size, dtype=np.uint16).reshape(right.shape)
-    layout = Layout(places, right.size, scheme.alphabet)
-    with Probe(layout, blocks.reshape(right.size, -1), scheme.codebook, scheme.sharpness) as probe:
+    spare = min(scheme.choices - 1, 1)  # any second choice makes the kernel price as it should
+    values = np.resize(blocks, (right.size + spare, scheme.width))
+    layout = Layout(places, len(values), scheme.alphabet, 1 + spare)
+    with Probe(layout, values, scheme.codebook, scheme.sharpness) as probe:
         return int(probe.costs()[places, right].sum(axis=1).min())
 
 
@@ -155,11 +175,14 @@ def _lockers(layout: Layout, rows: NDArray[T], join: np.ufunc) -> Iterator[tuple
 
 
 def _candidates(instance: Instance, pairs: Sequence[Pair], ceilings: NDArray[np.int64]) -> Work:
-    """`candidates_up_to` for a typical reading, interpolated between a few ceilings."""
-    with instance.probe(pairs[len(pairs) // 2].readings[0]) as probe:
-        costs, lowest = probe.costs(), probe.lowest_cost
-    low, high = max(lowest, ceilings.min()), max(lowest, ceilings.max())
-    # The curve bends most where candidates are few.
-    knots = np.unique(np.rint(low + (high - low) * np.linspace(0, 1, _KNOTS) ** 1.7))
-    counts = candidates_up_to(instance.layout, costs, knots.astype(int).tolist())
-    return np.asarray(np.interp(ceilings, knots, counts, left=-np.inf))
+    """The mean of `candidates_up_to` over a few readings, interpolated between a few ceilings."""
+    each = []
+    for pair in pairs[:: -(-len(pairs) // _TYPICAL)]:
+        with instance.probe(pair.readings[0]) as probe:
+            costs, lowest = probe.costs(), probe.lowest_cost
+        low, high = max(lowest, ceilings.min()), max(lowest, ceilings.max())
+        # The curve bends most where candidates are few.
+        knots = np.unique(np.rint(low + (high - low) * np.linspace(0, 1, _KNOTS) ** 1.7))
+        counts = candidates_up_to(instance.layout, costs, knots.astype(int).tolist())
+        each.append(np.interp(ceilings, knots, np.maximum(counts, 0), left=_NOTHING))
+    return np.asarray(np.mean(each, axis=0))

@@ -67,8 +67,8 @@ def degrees_of_freedom(readings: Floats) -> float:
 
 
 def nominal_bits(scheme: Scheme) -> float:
-    """The min-entropy of a locker's symbols if readings are isotropic; all lockers are alike."""
-    return scheme.size * codebook.symbol_bits(scheme.codebook)
+    """The min-entropy of a locker's symbols and choice if readings are isotropic."""
+    return scheme.size * codebook.symbol_bits(scheme.codebook) + math.log2(scheme.choices)
 
 
 def bits(scheme: Scheme, freedom: float) -> float:

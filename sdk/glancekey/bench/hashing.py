@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 from cryptography.hazmat.primitives import hashes, hmac
 
+from glancekey.basics.threads import cores
 from glancekey.errors import GlancekeyError
 from glancekey.formats.scheme import Scheme
 from glancekey.pipeline import kernels, search
@@ -42,8 +43,9 @@ class Workload:
         self._instance = Instance(scheme, 0)
         vectors = np.random.default_rng(0).standard_normal((2, scheme.dimensions), np.float32)
         owner, self._stranger = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        symbols = self._instance.symbols(owner)
-        self._lockers = kernels.lock(self._instance.layout, symbols, _KEY, _KEY, _KEY[:16])
+        symbols, chosen = self._instance.pick(owner)
+        layout = self._instance.layout
+        self._lockers = kernels.lock(layout, symbols, _KEY, _KEY, _KEY[:16], chosen=chosen)
         self._symbols = self._instance.symbols(self._stranger)
 
     def scan(self, kernel: str) -> int:
@@ -91,10 +93,10 @@ def measure(scheme: Scheme, rounds: int) -> dict[str, dict[str, float]]:
     load, works = Workload(scheme), dict[str, Work]()
     for kernel in kernels.available():
         # The kernel in use gets a long search; the others would only take longer.
-        budget = 1 << (24 if kernel == kernels.chosen() else 21)
+        budget = max(scheme.budget, 1 << 24) if kernel == kernels.chosen() else 1 << 21
         works[f"{kernel} scan"] = partial(load.scan, kernel)
         works[f"{kernel} guided"] = partial(load.guided, kernel, 1, budget)
-        works[f"{kernel} guided_all_cores"] = partial(load.guided, kernel, kernels.cores(), budget)
+        works[f"{kernel} guided_all_cores"] = partial(load.guided, kernel, cores(), budget)
     works |= {f"{name} scan": work for name in PEERS if (work := peer(name))}
     table: dict[str, dict[str, float]] = {}
     for label, rate in rates(works, rounds).items():

@@ -3,6 +3,7 @@ from pathlib import Path
 from typing import Any
 
 from glancekey import limits
+from glancekey.basics.threads import cores
 from glancekey.bench import hashing, login, subject
 from glancekey.bundle import Bundle
 from glancekey.cli import sources
@@ -32,7 +33,7 @@ def bench(parser: argparse.ArgumentParser) -> Runner:
     def run(args: argparse.Namespace) -> Result:
         if args.rounds < 1:
             raise BadInput("--rounds must be at least 1")
-        report: dict[str, Any] = {"cores": kernels.cores(), "kernel": kernels.chosen()}
+        report: dict[str, Any] = {"cores": cores(), "kernel": kernels.chosen()}
         tables = []
         if args.only != "login":
             scheme = Bundle.load("face", device=devices.BASE).schemes[0]

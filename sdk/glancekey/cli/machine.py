@@ -5,6 +5,7 @@ import platform
 from importlib import metadata
 
 from glancekey import __version__
+from glancekey.basics.threads import cores
 from glancekey.camera import devices as cameras
 from glancekey.cli import readiness
 from glancekey.cli.common import Result, Runner
@@ -45,7 +46,7 @@ def _processor() -> Result:
         "version": __version__,
         "python": platform.python_version(),
         "machine": platform.machine(),
-        "cores": kernels.cores(),
+        "cores": cores(),
         "kernel": kernels.chosen(),
         "kernels": kernels.available(),
     }

@@ -34,6 +34,7 @@ class Scheme:
     sharpness: float
     agreement: float  # enrolment images with a lower cosine are of different people
     subsets: Indices | None = field(default=None, repr=False)  # lockers x size
+    choices: int = 1  # of variants for each locker
 
     @property
     def dimensions(self) -> int:
@@ -62,9 +63,10 @@ class Scheme:
         counts = self.bases, self.variants, self.lockers, self.budget
         return b"".join(
             [
-                MAGIC + struct.pack("<H", FORMAT),
+                MAGIC + struct.pack("<H", FORMAT if self.choices > 1 else 1),
                 *map(wire.text, names),
                 struct.pack(f"<{NUMBERS}", *shape, *counts, self.sharpness, self.agreement),
+                struct.pack("<I", self.choices) if self.choices > 1 else b"",
                 *(a.astype("<f4").tobytes() for a in (self.mean, self.matrix, self.codebook)),
                 b"" if self.subsets is None else self.subsets.astype("<u2").tobytes(),
             ]
@@ -75,13 +77,15 @@ class Scheme:
         fields = wire.Fields(data, error, "the scheme")
         fields.require(len(data) <= limits.SCHEME_BYTES, "is too large")
         summary = Summary.take(fields)
-        names, numbers, (sharpness, agreement) = summary[:4], summary[4:-2], summary[-2:]
+        names, numbers, (sharpness, agreement, choices) = summary[:4], summary[4:-3], summary[-3:]
         features, dimensions, width, alphabet, size, bases, variants, lockers, budget = numbers
         for name, value, least, most in (
             ("features", features, 1, limits.FEATURES),
             ("dimensions", dimensions, 1, limits.DIMENSIONS),
             ("alphabet", alphabet, 2, limits.ALPHABET),
             ("lockers", lockers, 1, limits.LOCKERS),
+            ("choices", choices, 1, min(limits.CHOICES, max(variants, 1))),
+            ("lockers x choices", lockers * choices, 1, limits.ALL_CHOICES),
             ("budget", budget, 0, limits.BUDGET),
             ("blocks", bases * variants * size, 0, limits.BLOCKS),
             ("sharpness", sharpness, 0.01, 100),
@@ -91,8 +95,9 @@ class Scheme:
         fields.require(alphabet % 2 == 0, "has an odd alphabet")
         fields.require(1 <= size <= most_symbols(alphabet), f"has {size} symbols to a locker")
         if bases:
-            fits = width in (8, 16) and size * width == dimensions
-            fields.require(fits and lockers <= bases * variants**2, "has an impossible layout")
+            fits = width in (8, 16, 32) and size * width == dimensions
+            roomy = choices > 1 or lockers <= bases * variants**2
+            fields.require(fits and roomy, "has an impossible layout")
             fields.require(lockers * size <= limits.LAYOUT_SYMBOLS, "has too many symbols in all")
         else:
             fields.require((width, alphabet, variants) == (1, 2, 0), "has an impossible layout")
@@ -107,7 +112,7 @@ class Scheme:
             fields.require(subsets.max() < dimensions, "has a subset out of range")
         fields.end()
         layout = bases, variants, lockers, budget
-        return cls(*names, *arrays, *layout, sharpness, agreement, subsets)
+        return cls(*names, *arrays, *layout, sharpness, agreement, subsets, choices)
 
 
 def floats(fields: wire.Fields, *shape: int) -> Floats:

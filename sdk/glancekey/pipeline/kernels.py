@@ -1,6 +1,7 @@
 """Low level: the C lockers. Callers own the key schedule; apps use Enroller and Verifier."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import count, takewhile
@@ -9,7 +10,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from glancekey._native import ffi, lib
-from glancekey.basics.arrays import Floats, Indices
+from glancekey.basics.arrays import Choices, Floats, Indices
+from glancekey.basics.threads import cores
 from glancekey.cancel import Cancel
 from glancekey.errors import BadInput, Cancelled, DeviceUnavailable
 
@@ -31,10 +33,6 @@ def chosen(name: str | None = None) -> str:
     if name not in available():
         raise DeviceUnavailable(f"this CPU has no kernel {name!r}; it has {', '.join(available())}")
     return name
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0))
 
 
 def _kernel_number(name: str | None) -> int:
@@ -60,17 +58,25 @@ def _check(status: int) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """`subsets` is lockers x size: the blocks that each locker takes its symbols from."""
+    """`subsets` is lockers x size: the blocks that each locker takes its symbols from.
+
+    A locker is made with one of its `choices`: choice c takes the blocks that come c after those.
+    """
 
     subsets: Indices
     blocks: int
     alphabet: int
+    choices: int = 1
 
     @cached_property
     def _c(self) -> tuple[Any, Any]:
         table = ffi.from_buffer("uint16_t[]", np.ascontiguousarray(self.subsets, np.uint16))
-        fields = [table, *self.subsets.shape, self.blocks, self.alphabet]
+        fields = [table, *self.subsets.shape, self.blocks, self.alphabet, self.choices]
         return ffi.new("gk_layout *", fields), table  # the second keeps the table alive
+
+    def chosen(self, chosen: Choices) -> "Layout":
+        """With one choice made for each locker."""
+        return Layout(self.subsets + chosen[:, None], self.blocks, self.alphabet)
 
     def _symbols(self, symbols: Indices) -> Any:
         return _buffer(np.ascontiguousarray(symbols, np.uint16), self.blocks, "uint16_t")
@@ -91,11 +97,16 @@ def lock(
     salt: bytes,
     secret: bytes,
     kernel: str | None = None,
+    chosen: Choices | None = None,
 ) -> Lockers:
+    """`chosen` is each locker's choice, if it has several."""
+    if chosen is None:
+        chosen = np.zeros(len(layout.subsets) if layout.choices == 1 else 0, np.uint8)
     data, commitment = bytearray(len(layout.subsets) * lib.GK_LOCKER_BYTES), bytearray(32)
     status = lib.gk_lock(
         layout._c[0],
         layout._symbols(symbols),
+        _buffer(chosen, len(layout.subsets)),
         _buffer(key, lib.GK_KEY_BYTES),
         _buffer(salt, lib.GK_KEY_BYTES),
         _buffer(secret, lib.GK_SECRET_BYTES),
@@ -169,12 +180,15 @@ class Probe:
 
 
 class Searcher:
-    """Tries at one set of lockers under one HMAC key. `hashes` counts the candidates so far."""
+    """Tries at one set of lockers under one HMAC key. `hashes` counts the candidates so far.
+
+    A key that is slow to come may be a function, which the first try calls.
+    """
 
     def __init__(
         self,
         lockers: Lockers,
-        key: bytes,
+        key: bytes | Callable[[], bytes],
         *,
         cancel: Cancel | None = None,
         threads: int | None = None,
@@ -190,13 +204,15 @@ class Searcher:
     def scan(self, layout: Layout, symbols: Indices) -> bytes | None:
         """The secret, if some locker's symbols are all right."""
         arguments = layout._c[0], layout._symbols(symbols)
-        return self._run(layout, len(layout.subsets), lib.gk_scan, *arguments)
+        return self._run(layout, len(layout.subsets) * layout.choices, lib.gk_scan, *arguments)
 
     def search(self, probe: Probe, low: int, high: int, budget: int) -> bytes | None:
         """The secret, if a candidate that costs from `low` up to `high` opens its locker."""
         return self._run(probe.layout, budget, lib.gk_search, probe._c, low, high)
 
     def _run(self, layout: Layout, budget: int, function: Any, *arguments: Any) -> bytes | None:
+        if callable(self._key):
+            self._key = self._key()
         buffers = {
             "key": _buffer(self._key, lib.GK_KEY_BYTES),
             "salt": _buffer(self._lockers.salt, lib.GK_KEY_BYTES),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import partial
 
 from glancekey.basics.arrays import Floats
 from glancekey.cancel import Cancel
@@ -16,11 +16,13 @@ SECRET_BYTES = 16
 
 def lock(instance: Instance, reading: Floats, factors: Factors, secret: bytes) -> Look:
     salt = os.urandom(32)
-    symbols = instance.symbols(reading)
+    symbols, chosen = instance.pick(reading)
     try:
-        return Look(*kernels.lock(instance.layout, symbols, factors.locker_key(salt), salt, secret))
+        key = factors.locker_key(salt)
+        return Look(*kernels.lock(instance.layout, symbols, key, salt, secret, chosen=chosen))
     finally:
         symbols.fill(0)
+        chosen.fill(0)
 
 
 class Opener:
@@ -35,17 +37,15 @@ class Opener:
         threads: int | None = None,
     ) -> None:
         self._instance = instance
-        self._looks, self._factors, self._cancel, self._threads = looks, factors, cancel, threads
-
-    @cached_property
-    def _searchers(self) -> list[kernels.Searcher]:
-        """Made when first needed, as they wait for the stretched PIN."""
-        keys = (self._factors.locker_key(look.salt) for look in self._looks)
-        return [
+        # A key waits for the stretched PIN, so it is not asked for until a probe has been scored.
+        self._searchers = [
             kernels.Searcher(
-                kernels.Lockers(*look), key, cancel=self._cancel, threads=self._threads
+                kernels.Lockers(*look),
+                partial(factors.locker_key, look.salt),
+                cancel=cancel,
+                threads=threads,
             )
-            for look, key in zip(self._looks, keys, strict=True)
+            for look in looks
         ]
 
     @property

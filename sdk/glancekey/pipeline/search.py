@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from glancekey.pipeline.kernels import COST_PER_BIT, MAX_EXTRA, Probe, Searcher
 
 _FIRST_BAND = 4 * COST_PER_BIT
+_SMALL_BUDGET = 1 << 12  # a few lockers' first band could use it all
 _WIDEST_BAND = 3 * COST_PER_BIT
 # A band walks again through the candidates of those before it, so wider ones waste less on that;
 # narrower ones reach the likeliest candidates sooner.
@@ -43,7 +44,8 @@ class _Search:
         self._start = sum(searcher.hashes for searcher in searchers)
         self._probes: list[tuple[Probe, int]] = []  # each with its own cost
         self._reached = self._dearest = 0
-        self._last_width, self._spent_before_it = _FIRST_BAND, 1
+        self._first_width = _FIRST_BAND if budget > _SMALL_BUDGET else COST_PER_BIT
+        self._last_width, self._spent_before_it = self._first_width, 1
 
     @property
     def _spent(self) -> int:
@@ -52,7 +54,7 @@ class _Search:
     def first_band(self, probe: Probe, offset: int) -> bytes | None:
         """Take on a probe, and search it as far as the first one was searched."""
         self._probes.append((probe, offset))
-        self._reached = self._reached or offset + probe.lowest_cost + _FIRST_BAND
+        self._reached = self._reached or offset + probe.lowest_cost + self._first_width
         # No symbol costs more than MAX_EXTRA beyond the best, nor the best more than 12 bits.
         self._dearest = max(self._dearest, offset + 2 * MAX_EXTRA * probe.layout.subsets.shape[1])
         return self._band(probe, -offset, self._reached - offset)
