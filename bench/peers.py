@@ -11,9 +11,11 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -23,6 +25,7 @@ import numpy as np
 
 import glancekey
 from glancekey import Bundle, Enroller, NoMatch, Store, Verifier
+from glancekey.basics.threads import cores
 from glancekey.bench import hashing
 from glancekey.bench.login import cold_verify, timed
 from glancekey.pipeline import kernels
@@ -91,8 +94,8 @@ def hashes(bundle: Bundle) -> None:
             peer = table[name]["scan"] / 1e6
             row(f"plain scan ({kernels.chosen()}) : {name}", ours["scan"], peer, "M/s", ">= 2")
             row(f"guided search : {name}", ours["guided"], peer, "M/s", ">= 1.8")
-    cores = f"guided search on {kernels.cores()} cores : on one"
-    row(cores, ours["guided_all_cores"], ours["guided"], "M/s", ">= 1.8 on two")
+    work = f"guided search on {cores()} cores : on one"
+    row(work, ours["guided_all_cores"], ours["guided"], "M/s", ">= 1.8 on two")
     if shutil.which("clang") and shutil.which("gcc"):
         compilers(bundle)
 
@@ -145,27 +148,33 @@ def warm(base: Bundle, best: Bundle, store: Store, source: str) -> None:
             }
             results.append(medians(works, 3))
     ms = {name: statistics.median(each[name] for each in results) for name in results[0]}
-    row(
-        f"{source}: warm verify on {best.device.name} : OpenCV",
-        ms["best"],
-        ms["opencv"],
-        "ms",
-        "<= 0.5",
-    )
-    row(
-        f"{source}: warm verify on {base.device.name} : OpenCV",
-        ms["base"],
-        ms["opencv"],
-        "ms",
-        "<= 1",
-    )
-    row(
-        f"{source}: warm verify with a PIN : Argon2id",
-        ms["pin"],
-        max(ms["argon2"], ms["base"]),
-        "ms",
-        "<= 1.2",
-    )
+    for work, ours, peer, target in (
+        (f"on {best.device.name} : OpenCV", "best", "opencv", 0.35),
+        (f"on {base.device.name} : OpenCV", "base", "opencv", 0.5),
+        ("with a PIN : Argon2id", "pin", "argon2", 1.15),
+    ):
+        row(f"{source}: warm verify {work}", ms[ours], ms[peer], "ms", f"<= {target}")
+
+
+def refusals(base: Bundle, store: Store) -> None:
+    """Beside the same search with the budget of release 0.1.0."""
+    (name, _), (_, stranger) = islice(people("lfw"), 2)
+    verifier = Verifier(base, store, device_secret=SECRET)
+
+    def refuse(images: Iterable[np.ndarray], timeout: float = 10) -> None:
+        with suppress(NoMatch):
+            verifier.verify(name, images, timeout=timeout)
+
+    def camera() -> Iterator[np.ndarray]:
+        for rgb in cycle(stranger[5:]):
+            time.sleep(-time.monotonic() % (1 / 30))
+            yield rgb
+
+    load = hashing.Workload(base.schemes[0])
+    old = timed(partial(load.guided, kernels.chosen(), cores(), 1 << 24))
+    whole = min(timed(partial(refuse, stranger[5:])) for _ in range(2))
+    row("a refusal : 2^24 hashes", whole, old, "ms", "adds <= 1 s")
+    row("a refused stream : its timeout", timed(partial(refuse, camera(), 3)), 3000, "ms", "")
 
 
 def symbols(base: Bundle) -> None:
@@ -214,6 +223,7 @@ def main() -> None:
             warm(base, Bundle.load(exported, device="openvino-cpu"), store, source)
         symbols(base)
         cold_and_large(base, store)
+        refusals(base, store)
 
 
 if __name__ == "__main__":

@@ -156,11 +156,11 @@ def test_a_hint_names_the_cause(face, ada, photos, cause, spoil):
 
 def test_a_key_tells_how_hard_its_login_was(face, photos, store, monkeypatch):
     assert Enroller(face, store).enroll("ada", photos(2)[:5], pin=None).effort is None
-    easy = Verifier(face, store).verify("ada", photos(2)[:3]).effort
+    easy = Verifier(face, store).verify("ada", iter(photos(2)[:3])).effort
     late = Verifier(face, store).verify("ada", iter([*photos(4)[:3], *[photos(2)[0]] * 9])).effort
     assert (easy.frames, easy.hard) == (1, False)
     assert late.frames > 3 and late.hashes > 100 * easy.hashes
-    monkeypatch.setattr("glancekey.pipeline.engine._HARD_SHARE", easy.hashes / 2 / 2**24)
+    monkeypatch.setattr("glancekey.pipeline.engine._HARD_SHARE", 1 / 2**27)
     assert Verifier(face, store).verify("ada", photos(2)[:3]).effort.hard
 
 

@@ -15,7 +15,8 @@ from exports import people_folder
 from glancekey import Bundle, Enroller, Verifier
 from glancekey.cli import main
 from glancekey.pipeline.extractor import Extractor
-from glancekey.runtime import devices
+from glancekey.runtime import backends, devices, models
+from glancekey.runtime.graph import Graph
 from glancekey_export.calibrate.calibration import calibrate
 from glancekey_export.convert import exporter
 from glancekey_export.convert.conversion import Conversion
@@ -52,7 +53,7 @@ def rows():
 def test_an_arcface_style_model_goes_from_file_to_key(shared, photos, store, tmp_path):
     source = shared / "models/mobilefacenet_512.onnx"
     assert main(["import", str(source), "-o", str(tmp_path / "own")]) == 0
-    people = people_folder(tmp_path / "people", photos, range(11, 41))
+    people = people_folder(tmp_path / "people", photos, range(11, 33))
     bundle, out = tmp_path / "bundle", tmp_path / "out"
     calibrate(people, bundle, extractor=tmp_path / "own", targets={"default": 24}, lockers=500)
     exporter.export(bundle, devices.profile("litert-cpu"), people, out, limit=20)
@@ -64,6 +65,17 @@ def test_an_arcface_style_model_goes_from_file_to_key(shared, photos, store, tmp
     key = Enroller(Bundle.load(bundle), store).enroll("ada", photos(2)[:5], pin=None)
     opened = Verifier(Bundle.load(out, device="litert-cpu"), store).verify("ada", photos(2)[5:])
     assert opened.derive("disk") == key.derive("disk")
+
+
+def test_the_faster_copy_of_a_model_gives_what_the_model_gives(shared, tmp_path, monkeypatch):
+    source, device = shared / "models/mobilefacenet_512.onnx", devices.profile("onnx-cpu")
+    monkeypatch.setattr("glancekey.runtime.models._suits_tuning", lambda _: True)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    copy = models.quickened(source, device)
+    assert "PRelu" not in [node.op for node in Graph.read(copy).nodes]
+    batch = np.random.default_rng(0).uniform(-1, 1, (1, 3, 112, 112)).astype(np.float32)
+    own, faster = (backends.open_model(path, device).run(batch)[0] for path in (source, copy))
+    assert np.allclose(own, faster, atol=1e-4)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

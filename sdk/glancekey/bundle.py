@@ -78,7 +78,10 @@ class Bundle:
                 f"{self.modality.id}; load the bundle that it was made with"
             )
         self._check(scheme, self._backbone(scheme.extractor))
-        return Reader(self._embedder(scheme.extractor), scheme, self.gate(scheme.extractor))
+        # Schemes with choices are calibrated on more views. Others read as they always have.
+        extractor = self.extractor(scheme.extractor)
+        embedder = Embedder(self.modality, extractor, distorted=scheme.choices > 1)
+        return Reader(embedder, scheme, self.gate(scheme.extractor))
 
     def gate(self, extractor_id: str) -> Gate:
         with self._loading:
@@ -89,9 +92,6 @@ class Bundle:
                     raise BadBundle(f"the gate of bundle {self.folder} is for another model")
                 self._gates[extractor_id] = gate
             return self._gates[extractor_id]
-
-    def _embedder(self, extractor_id: str) -> Embedder:
-        return Embedder(self.modality, self.extractor(extractor_id))
 
     def _stored_gate(self, backbone: Backbone) -> Gate | None:
         """A bundle of format 1 has no gates, but may have a built-in bundle's extractor."""
@@ -107,7 +107,8 @@ class Bundle:
 
         first = self.manifest.path(self.folder, next(iter(backbone.schemes.values())))
         scheme = Scheme.parse(first.read_bytes())
-        return voids.improvised_gate(self._embedder(backbone.extractor.id), scheme)
+        embedder = Embedder(self.modality, self.extractor(backbone.extractor.id))
+        return voids.improvised_gate(embedder, scheme)
 
     def _backbone(self, extractor_id: str) -> Backbone:
         for backbone in self.manifest.backbones:

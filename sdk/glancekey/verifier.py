@@ -56,7 +56,7 @@ class Verifier:
         feedback: Feedback | None = None,
         cancel: Cancel | None = None,
     ) -> Key:
-        """The user's key, or NoMatch. It takes no more images than it needs."""
+        """The user's key, or NoMatch. It stops reading images once it has the key."""
         user, typed = text.name(user), check_pin(pin)
         capture = Capture(images, timeout, feedback, cancel or Cancel(), self._liveness)
         self._store.sweeper.try_to_sweep(self._guard)

@@ -25,15 +25,15 @@ class Replay(Capture):
     """What became of some images, given again as a list or as a stream that ends with them."""
 
     def __init__(self, outcomes: Sequence[Outcome], stream: bool) -> None:
-        places = [b""] * len(outcomes)
+        places = [np.array([number]) for number in range(len(outcomes))]
         super().__init__(iter(places) if stream else places, float("inf"), None, Cancel(), ())
-        self._outcomes = iter(outcomes)
+        self._outcomes = outcomes
 
     def _decode(self, image: Image) -> Pixels:
-        return np.empty(0, np.uint8)
+        return np.asarray(image)
 
     def _crop(self, pixels: Pixels, modality: Modality) -> Crop:
-        if isinstance(outcome := next(self._outcomes), BadCapture):
+        if isinstance(outcome := self._outcomes[pixels.item()], BadCapture):
             raise BadCapture(outcome.reason)
         return outcome.crop
 

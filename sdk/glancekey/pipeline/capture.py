@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from glancekey import limits
 from glancekey.basics import text
 from glancekey.basics.arrays import Pixels
+from glancekey.basics.threads import cores, side_by_side
 from glancekey.cancel import Cancel
 from glancekey.errors import BadCapture, BadInput, NotLive
 from glancekey.pipeline.frames import Challenger, Director, Feedback, Frame, Hint, Liveness
@@ -22,14 +24,21 @@ from glancekey.pipeline.quality import Use
 from glancekey.pipeline.reading import Reader
 
 _ADVICE_FRAMES = 15
+_TOGETHER = 2
 
 
 class _Seen(NamedTuple):
     """As far as one image got."""
 
-    pixels: Pixels | None
-    crop: Crop | None
-    frame: Frame | None
+    name: str
+    pixels: Pixels | None = None
+    crop: Crop | None = None
+    frame: Frame | None = None
+    fault: BadCapture | None = None
+
+    def failed(self, fault: BadCapture) -> "_Seen":
+        reason = (self.crop.advice if self.crop else None) or fault.reason
+        return self._replace(fault=BadCapture(reason, f"{self.name}: {fault}"))
 
 
 @dataclass
@@ -56,6 +65,7 @@ class Capture:
             raise BadInput("the timeout must be a positive number of seconds")
         self._challenges = [one.begin() for one in self.liveness if isinstance(one, Challenger)]
         self._functions = [one for one in self.liveness if not isinstance(one, Challenger)]
+        self._waiting: list[_Seen] = []
         self._advised = 0  # frames in a row
         self.length = len(images) if isinstance(images, Sized) else None
         if self.length is not None:
@@ -69,19 +79,17 @@ class Capture:
     def is_stream(self) -> bool:
         return self.length is None
 
-    def frames(self, reader: Reader, use: Use, guide: Director | None = None) -> Iterator[Frame]:
+    def frames(
+        self, reader: Reader, use: Use, guide: Director | None = None, busy_cores: int = 0
+    ) -> Iterator[Frame]:
         """The images that are clear enough for `use`. The others' faults are noted."""
         if self._challenges and not reader.modality.has_head:
             raise BadInput(f"a head cannot be seen to turn in {reader.modality.id} images")
         directors = [*self._challenges, *([guide] if guide else [])]
         deadline = time.monotonic() + self.timeout
         self.cancel.check()
-        for number, image in enumerate(islice(self.images, limits.STREAM_FRAMES), 1):
-            self.cancel.check()
-            is_path = isinstance(image, str | os.PathLike)
-            seen = self._see(
-                image, text.shown(image) if is_path else f"image {number}", reader, use
-            )
+        for number, seen in enumerate(self._each_seen(reader, use, cores() - busy_cores), 1):
+            self.faults += [seen.fault] if seen.fault else []
             for director in directors:
                 director.see(seen.frame)
             if self.feedback:
@@ -93,17 +101,40 @@ class Capture:
                 self.timed_out = True
                 return
 
-    def _see(self, image: Image, name: str, reader: Reader, use: Use) -> _Seen:
-        pixels, crop = None, None
+    def _each_seen(self, reader: Reader, use: Use, free_cores: int) -> Iterator[_Seen]:
+        """A list's images are read two at a time, as most logins need two. They are decoded one
+        at a time, which bounds the memory that large photos take."""
+        together = _TOGETHER if free_cores >= _TOGETHER and not self.is_stream else 1
+        numbered = enumerate(islice(self.images, limits.STREAM_FRAMES), 1)
+        while images := list(islice(numbered, together)):
+            self.cancel.check()
+            opened = [self._open(*image) for image in images]
+            self._waiting = side_by_side(partial(self._see, reader, use), opened, together)
+            while self._waiting:
+                yield self._waiting.pop(0)
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether the next usable frame has been read already."""
+        return any(seen.frame for seen in self._waiting)
+
+    def _open(self, number: int, image: Image) -> _Seen:
+        name = text.shown(image) if isinstance(image, str | os.PathLike) else f"image {number}"
         try:
-            pixels = self._decode(image)
-            crop = self._crop(pixels, reader.modality)
+            return _Seen(name, self._decode(image))
+        except BadCapture as fault:
+            return _Seen(name).failed(fault)
+
+    def _see(self, reader: Reader, use: Use, seen: _Seen) -> _Seen:
+        if (pixels := seen.pixels) is None:
+            return seen
+        try:
+            seen = seen._replace(crop=(crop := self._crop(pixels, reader.modality)))
             reading = reader.read([crop], quick=True, use=use)
         except BadCapture as fault:
-            reason = (crop.advice if crop else None) or fault.reason
-            self.faults.append(BadCapture(reason, f"{name}: {fault}"))
-            return _Seen(pixels, crop, None)
-        return _Seen(pixels, crop, Frame(name, crop, reading, pixels if self._functions else None))
+            return seen.failed(fault)
+        frame = Frame(seen.name, crop, reading, pixels if self._functions else None)
+        return seen._replace(frame=frame)
 
     def _decode(self, image: Image) -> Pixels:
         pixels = decode(image)

@@ -64,18 +64,20 @@ class Opening:
         self._opener = lockers.Opener(symbols, record.looks, factors, capture.cancel)
         self._may_be_tilted = record.binding.enrolled_at is None  # release 0.1.0 made it
         guide = login_guide(capture, reader)
-        frames = capture.frames(reader, Use.VERIFY, guide)
+        frames = capture.frames(reader, Use.VERIFY, guide, busy_cores=int(not factors.ready))
         if (first := next(frames, None)) is None:
             raise capture.shortage(0, 1)
         self._tries = tries(chain([first], frames), capture, guide)
 
     def run(self) -> Opened:
-        """The secret, or NoMatch. It takes no more frames than it needs."""
+        """The secret, or NoMatch."""
         for now in self._tries:
             if self._better_read_on(now):
                 continue
             before = self._opener.hashes
-            readings = now.readings(self._reader, tilted_too=self._may_be_tilted)
+            # Every frame that a liveness check has passed must take part.
+            kept = now if self._capture.liveness else now.without_strays(self._reader)
+            readings = kept.readings(self._reader, tilted_too=self._may_be_tilted)
             if secret := self._opener.open(readings, now.share):
                 return Opened(secret, self._owner(now), self._effort(self._opener.hashes - before))
         raise NoMatch("no match")
@@ -86,8 +88,9 @@ class Opening:
         return Effort(self._capture.usable, self._opener.hashes, hard)
 
     def _better_read_on(self, now: Try) -> bool:
-        """While the PIN is still being stretched, another frame costs nothing."""
-        return now.quick and len(now.frames) < _READ_AHEAD and not self._factors.ready
+        """Another frame costs nothing if it has been read, or while the PIN is being stretched."""
+        waiting = len(now.frames) < _READ_AHEAD and not self._factors.ready
+        return now.quick and (self._capture.is_ahead or waiting)
 
     def _owner(self, now: Try) -> Owner:
         reading = self._reader.read([frame.crop for frame in now.frames], quick=now.quick)

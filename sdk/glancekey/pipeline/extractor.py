@@ -42,7 +42,7 @@ class Extractor:
     def __init__(self, spec: ExtractorSpec, path: Path, device: Device) -> None:
         self.spec = spec
         self.path = path
-        self._model = backends.open_model(path, device)
+        self._model = backends.open_model(models.quickened(path, device), device)
 
     @classmethod
     def load(cls, manifest: Manifest, folder: Path, backbone: Backbone, device: Device) -> Self:

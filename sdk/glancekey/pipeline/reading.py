@@ -14,18 +14,28 @@ from glancekey.pipeline.modality import Crop, Modality
 from glancekey.pipeline.quality import Use, require_clear
 
 Views = tuple[Floats, Floats]  # raw embeddings, and weights for them that add up to one
+_PLAIN = 2  # views of each crop that come first, and are not distorted
 
 
 class Embedder:
-    """Embeds each view once, however many readings it is part of."""
+    """Embeds each view once, however many readings it is part of. Only with `distorted` does it
+    take more than two views of a crop."""
 
-    def __init__(self, modality: Modality, extractor: Callable[[Sequence[Pixels]], Floats]) -> None:
+    def __init__(
+        self,
+        modality: Modality,
+        extractor: Callable[[Sequence[Pixels]], Floats],
+        *,
+        distorted: bool = False,
+    ) -> None:
+        self._distorted = distorted
         self.modality = modality
         self._extractor = extractor
         self._known: WeakKeyDictionary[Crop, Floats] = WeakKeyDictionary()
 
     def __call__(self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False) -> Views:
         views = self.modality.views(crops, degrees, quick=quick)
+        views = views if self._distorted else views[: _PLAIN * len(crops)]
         if new := [view for view in views if view not in self._known]:
             self._known.update(zip(new, self._extractor([v.pixels for v in new]), strict=True))
         weights = np.array([view.weight for view in views], np.float32)
@@ -36,9 +46,17 @@ class Embedder:
         return np.stack([weights @ views for views, weights in (self([crop]) for crop in crops)])
 
 
+def undistorted(views: Views, crops: int) -> Views:
+    """Those of so many crops' views that the gate judges."""
+    embeddings, weights = (part[: _PLAIN * crops] for part in views)
+    return embeddings, weights / weights.sum()
+
+
 def whiten(scheme: Scheme, embeddings: Floats, weights: Floats) -> Floats:
-    """Raw embeddings are averaged as they are: a longer one is a clearer image."""
-    return combine(scheme, *_balanced(scheme, embeddings, weights))
+    """A longer embedding is of a clearer image, and counts for more."""
+    views, weights = _balanced(scheme, embeddings, weights)
+    weights = weights * (np.linalg.norm(embeddings, axis=1) + np.float32(1e-20))
+    return combine(scheme, views, weights / weights.sum())
 
 
 def _balanced(scheme: Scheme, embeddings: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -85,11 +103,12 @@ class Reader:
         use: Use | None = None,
     ) -> Floats:
         """With `use`, BadCapture unless the reading is clear enough for that."""
-        embeddings, weights = self.embedder(crops, degrees, quick=quick)
-        views, weights = _balanced(self.scheme, embeddings, weights)
+        views = self.embedder(crops, degrees, quick=quick)
         if use:
+            embeddings, weights = undistorted(views, len(crops))
+            weights = _balanced(self.scheme, embeddings, weights)[1]
             require_clear(self.gate, embeddings, weights, use)
-        return combine(self.scheme, views, weights)
+        return whiten(self.scheme, *views)
 
     def read_each_pose(self, crops: Sequence[Crop]) -> Floats:
         """Poses x dimensions."""

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,14 @@ class Try(NamedTuple):
     frames: list[Frame]
     share: float  # of the budget; the last try has all that is left
     quick: bool = False  # upright only, and without the views that add little
+
+    def without_strays(self, reader: Reader) -> "Try":
+        """Less any frame that is like no other, such as a passer-by's, if some are alike."""
+        readings = np.stack([frame.reading for frame in self.frames])
+        alike = (readings @ readings.T >= reader.scheme.agreement).sum(axis=1) > 1
+        if alike.sum() < 2 or len(reader.modality.poses) > 1:  # one eye's frames differ if it turns
+            return self
+        return self._replace(frames=list(compress(self.frames, alike)))
 
     def readings(self, reader: Reader, *, tilted_too: bool) -> Iterable[tuple[float, Floats]]:
         """A reading for each pose, with the pose's cost. Frames that each pass the gate may still

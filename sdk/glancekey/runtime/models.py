@@ -87,16 +87,36 @@ def portable(name: str) -> Path:
 
 def prepared(name: str, device: devices.Choice = devices.BASE) -> Path:
     """A published model in the form that starts and runs fastest on a device."""
-    target = devices.profile(device)
-    # The tuned form is built around the blocked layout of onnxruntime's x86 kernels.
-    route = target.runtime, target.accelerator, os.uname().machine
-    if route != ("onnxruntime", "CPU", "x86_64"):
+    if not _suits_tuning(devices.profile(device)):
         return portable(name)
 
     from glancekey.runtime.backends.onnxruntime import fingerprint, precompiled
 
     form = sha256(fingerprint().encode()).hex()[:12]
     return _cached(name, form, ".ort", lambda: precompiled(_build(name, tuned=True)))
+
+
+def quickened(path: Path, device: Device) -> Path:
+    """A bundle's own model, or a cached copy whose PReLUs run twice as fast on this device."""
+    if not (_suits_tuning(device) and path.suffix == ".onnx" and b"PRelu" in path.read_bytes()):
+        return path
+
+    def build() -> bytes:
+        from glancekey.runtime import tuning
+
+        return tuning.without_prelus(path)
+
+    try:
+        with backends.reporting(f"rewrite {path.name}"):
+            return cached(f"own-{file_hash(path)[:32]}-{_RECIPE}", ".onnx", build)
+    except ModelError:  # a login must not depend on a step that only saves time
+        return path
+
+
+def _suits_tuning(device: Device) -> bool:
+    """The tuned forms are built around the blocked layout of onnxruntime's x86 kernels."""
+    route = device.runtime, device.accelerator, os.uname().machine
+    return route == ("onnxruntime", "CPU", "x86_64")
 
 
 def detector() -> backends.Model:

@@ -1,4 +1,4 @@
-"""Turn the published files into ones that load, and run fast."""
+"""Turn model files into ones that load, and run fast."""
 
 from pathlib import Path
 
@@ -22,6 +22,12 @@ def build(name: str, source: Path, *, tuned: bool) -> bytes:
         if tuned:
             rewrites.split_prelus(graph)
             _pack_dense(graph, graph.nodes[-1])
+    return graph.serialise()
+
+
+def without_prelus(source: Path) -> bytes:
+    graph = Graph.read(source)
+    rewrites.split_prelus(graph)
     return graph.serialise()
 
 

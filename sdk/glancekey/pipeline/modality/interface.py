@@ -57,4 +57,5 @@ class Modality(Protocol):
         """What to embed and average for one reading of `crops`, brought to a common pose.
 
         Embeddings are cached by Crop object. `quick` leaves out views that add little.
+        Any beyond two a crop may be distorted, so the gate does not judge them.
         """

@@ -14,6 +14,7 @@ from typing import Protocol
 import numpy as np
 
 from glancekey.basics.arrays import Floats
+from glancekey.basics.threads import side_by_side
 from glancekey.errors import DeviceUnavailable, GlancekeyError, ModelError
 from glancekey.runtime.devices import BASE, RUNTIMES, Choice, Device, names, profile, ranked
 
@@ -31,6 +32,7 @@ class Model:
 
     def __init__(self, path: Path, device: Device) -> None:
         self.name = f"{path.name} on {device.name}"
+        self.cores = device.thread_count if device.accelerator == "CPU" else 1
         if reason := _runtime_absence(device):
             raise DeviceUnavailable(f"device {device.name} is absent: {reason}")
         with reporting(f"load {self.name}"):
@@ -44,7 +46,8 @@ class Model:
             if step is None or step == count:
                 return self._session.run(batch)
             filled = np.resize(batch, (count + -count % step, *batch.shape[1:]))
-            parts = [self._session.run(filled[i : i + step]) for i in range(0, count, step)]
+            # A small model shares badly between cores, so each takes an image of its own.
+            parts = side_by_side(self._session.run, np.split(filled, -(-count // step)), self.cores)
         return [np.concatenate(output)[:count] for output in zip(*parts, strict=True)]
 
 

@@ -38,6 +38,7 @@ def open_session(path: Path, device: Device) -> _Session:
     # Workers spin between the nodes of a run but not after it, when the search wants the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     if path.suffix == ".ort":  # from `precompiled`: use its weights where they lie
+        options.intra_op_num_threads = 1  # these are small, and run side by side instead
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.add_session_config_entry("session.use_memory_mapped_ort_model", "1")
         options.add_session_config_entry("session.use_ort_model_bytes_for_initializers", "1")

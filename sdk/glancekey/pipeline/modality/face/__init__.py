@@ -48,8 +48,9 @@ class Face:
     def views(
         self, crops: Sequence[Crop], degrees: float = 0, *, quick: bool = False
     ) -> list[Crop]:
-        mirrored = [crop.mirrored for crop in crops if isinstance(crop, FaceCrop) and not quick]
-        return [*crops, *mirrored]
+        faces = [] if quick else [crop for crop in crops if isinstance(crop, FaceCrop)]
+        moved = [view for face in faces for view in face.moved]
+        return [*crops, *(face.mirrored for face in faces), *moved]
 
 
 def _middle(rgb: Pixels) -> Pixels:

@@ -15,6 +15,8 @@ _BOX_SIDES = np.array([86, 112])  # in the crop's pixels
 _NEAREST, _FARTHEST = 1.55, 56  # the crop's side: in short sides of the image, and in its pixels
 # No calibration face has a mouth so much flatter than its eyes, or cheeks so unlike its brow.
 _FLAT_MOUTH, _OTHER_COLOUR = 0.3, 0.2
+_PIVOT = 55.5, 66
+_MOVES = [(6, 1.03, 2, -2), (6, 0.95, -2, 2), (-6, 0.95, -2, -1), (-6, 1.03, 2, 1)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +41,14 @@ class FaceCrop(Crop):
     @cached_property
     def mirrored(self) -> Crop:
         return Crop(np.ascontiguousarray(self.pixels[:, ::-1]), self.weight)
+
+    @cached_property
+    def moved(self) -> list[Crop]:
+        """Views that are a little misaligned, half of them mirrored. The extractor's errors differ
+        between them, and partly cancel."""
+        views = [_moved(self.pixels, *move) for move in _MOVES]
+        views[1::2] = [np.ascontiguousarray(view[:, ::-1]) for view in views[1::2]]
+        return [Crop(pixels, self.weight) for pixels in views]
 
     @cached_property
     def advice(self) -> str | None:
@@ -66,6 +76,13 @@ class FaceCrop(Crop):
     def _axes(self) -> tuple[Floats, Floats]:
         eyes, mouth = self.landmarks[:2], self.landmarks[3:]
         return eyes[1] - eyes[0], mouth.mean(axis=0) - eyes.mean(axis=0)
+
+
+def _moved(crop: Pixels, degrees: float, zoom: float, right: float, down: float) -> Pixels:
+    move = cv2.getRotationMatrix2D(_PIVOT, degrees, zoom)
+    move = move + np.array([[0, 0, right], [0, 0, down]])
+    moved = cv2.warpAffine(crop, move, (SIZE, SIZE), None, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
+    return np.asarray(moved, np.uint8)
 
 
 def has_glare(patch: Pixels) -> bool:
