@@ -44,8 +44,8 @@ def test_five_photos_enrol_three_others_open_and_a_stranger_does_not(photos, sto
     key = Enroller(bundle, store).enroll("ada", photos(3)[:5], pin="206714")
     verifier = Verifier(bundle, store)
     assert verifier.verify("ada", photos(3)[5:8], pin="206714").derive("disk") == key.derive("disk")
-    assert store.enrolment("ada").record_bytes <= 320_000
-    assert bundle.figures["bits"] >= {"default": 64, "strong": 80}[profile]
+    assert store.enrolment("ada").record_bytes <= 1_300_000
+    assert bundle.figures["bits"] >= {"default": 76, "strong": 90}[profile]
     errors = []
     for person, pin in ((4, "206714"), (3, "206715")):
         with pytest.raises(NoMatch) as caught:
@@ -113,7 +113,8 @@ def test_an_upright_face_takes_two_looks(face, photos, monkeypatch):
     assert len(looks) == 6 and not any(crop.unstraightened for crop in crops)
 
 
-def test_a_record_of_a_face_that_was_left_tilted_still_opens(face, photos, store, monkeypatch):
+def test_a_record_of_a_face_that_was_left_tilted_still_opens(photos, store, monkeypatch):
+    face = Bundle.load("face", "strong")  # the default would absorb the tilt
     images = [spoilt.tilted(decode(path), 42) for path in photos("Amelie_Mauresmo")[:5]]
     with monkeypatch.context() as as_it_was:
         crop = face.modality.crop
@@ -127,6 +128,12 @@ def test_a_record_of_a_face_that_was_left_tilted_still_opens(face, photos, store
     monkeypatch.setattr("glancekey.formats.record.Binding.enrolled_at", 1)
     with pytest.raises(NoMatch):
         Verifier(face, store).verify("ada", images[:3])
+
+
+def test_a_passer_by_among_the_frames_is_left_out(ada, probes, photos):
+    verify, key = ada
+    others = [photos(person)[0] for person in (1, 5, 10, 32)]
+    assert verify([*others, *probes]) == key
 
 
 def test_a_path_with_spaces_and_accents(ada, probes, tmp_path):

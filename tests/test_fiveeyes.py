@@ -14,6 +14,7 @@ from glancekey.pipeline.reading import Embedder
 from glancekey_export.calibrate import fitting, zeta
 from glancekey_export.calibrate.fiveeyes import Recipe, Setup
 from glancekey_export.calibrate.sample import SFACE, Sample
+from glancekey_export.calibrate.shapes import Target
 from glancekey_export.estimate.enttest import SubsetTest
 
 
@@ -88,7 +89,9 @@ def test_the_weakest_subsets_are_dropped(own):
 
 def test_few_outputs_become_hyperplanes_with_fewer_bits_than_nominal():
     sample = Sample(Embedder(modality.load("face"), None), SFACE, None, people(400, 128))
-    schemes, figures = fitting.fit(sample, {"default": 40}, 256, {"signs": Recipe(300, 64)})
+    schemes, figures, _ = fitting.fit(
+        sample, {"default": Target(40)}, 256, {"signs": Recipe(300, 64)}
+    )
     assert (schemes[1].dimensions, schemes[1].size, schemes[1].budget) == (1024, 64, 0)
     assert figures["signs"]["signs"] == "hyperplanes"
     assert 24 <= figures["signs"]["bits"] < 55
@@ -96,7 +99,7 @@ def test_few_outputs_become_hyperplanes_with_fewer_bits_than_nominal():
 
 def test_fewer_people_than_features_do_not_spoil_a_white_embedding():
     sample = Sample(Embedder(modality.load("face"), None), SFACE, None, people(100, 128))
-    figures = fitting.fit(sample, {"default": 48}, 256)[1]["default"]
+    figures = fitting.fit(sample, {"default": Target(48)}, 256)[1]["default"]
     assert figures["degrees_of_freedom"] > 0.85 * figures["dimensions"] > 60
 
 

@@ -15,6 +15,7 @@ from glancekey import BadBundle, BadCapture, Bundle, Enroller, NoMatch, Verifier
 from glancekey.formats.gate import Gate
 from glancekey.formats.manifest import ExtractorSpec
 from glancekey.pipeline.images import decode
+from glancekey_export.calibrate import shapes
 
 OWNER, STRANGER = "Amelie_Mauresmo", "Carlos_Moya"
 KINDS = ["blur 8, noise", "blur 8, JPEG 30", "smeared across", "upscaled 10x, smooth", "JPEG 3"]
@@ -34,6 +35,14 @@ class Ungated(Bundle):
 
     def gate(self, extractor_id):
         return replace(super().gate(extractor_id), enrol_limit=2, verify_limit=2)
+
+
+def like_the_first_scheme(bundle):
+    """It had 66 bits, and the gate still has its whitening."""
+    spec = bundle.manifest.backbones[0].extractor
+    gate, shape = bundle.gate(spec.id), shapes.Shape(112, 16, 900)
+    names = "face/1", spec, "default"
+    return shapes.scheme(*names, gate.mean, gate.matrix, shape, lockers=17_600, agreement=0.25)
 
 
 def without_gates(folder):
@@ -67,6 +76,7 @@ def test_no_relocking_takes_a_weak_reading(face, faces, store, method):
 
 def test_a_weak_record_that_is_already_stored_no_longer_opens_for_a_stranger(face, faces, store):
     old, probe = Ungated.load("face"), faces(STRANGER, "blur 8, noise")
+    old.schemes = (like_the_first_scheme(face),)
     key = Enroller(old, store).enroll("ada", faces(OWNER, "blur 8, noise"), pin=None)
     assert Verifier(old, store).verify("ada", probe) == key
     heard = []
@@ -88,7 +98,10 @@ def test_one_with_an_unknown_extractor_gets_a_gate_from_generated_pictures(
 ):
     monkeypatch.setattr("glancekey.pipeline.voids._GENERATED_EACH", 4)
     folder = shutil.copytree(face.folder, tmp_path / "old")
-    backbone, scheme = face.manifest.backbones[0], replace(face.schemes[0], extractor="their own")
+    backbone, scheme = (
+        face.manifest.backbones[0],
+        replace(like_the_first_scheme(face), extractor="their own"),
+    )
     (folder / "own.scheme").write_bytes(scheme.encode())
     spec = ExtractorSpec(**vars(backbone.extractor) | {"id": "their own"})
     backbone = replace(backbone, extractor=spec, schemes={"default": "own.scheme"})

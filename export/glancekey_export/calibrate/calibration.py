@@ -15,10 +15,16 @@ from glancekey.formats.scheme import Scheme
 from glancekey_export.calibrate import fitting, gate, shapes
 from glancekey_export.calibrate.fiveeyes import Recipe
 from glancekey_export.calibrate.sample import Sample, embed
+from glancekey_export.calibrate.shapes import Target
 from glancekey_export.data import extractor_folder, notices
 
-TARGETS = {"face": {"default": 64.0, "strong": 80.0}, "iris": {"default": 105.0, "strong": 128.0}}
-LOCKERS = {"face": 17_600, "iris": 66_000}  # records of 317 KB and 1.19 MB
+# A better extractor gets more bits. The upper bounds are for images from one sitting, which promise
+# more than later logins keep. The difficulties are SFace's on LFW, at 76 and 90 bits.
+TARGETS = {
+    "face": {"default": Target(64, 80, 21.1), "strong": Target(80, 94, 27.3)},
+    "iris": {"default": Target(105, 128, 21.1), "strong": Target(128)},
+}
+LOCKERS = 72_000  # a record of 1.3 MB
 _FEWEST_LOCKERS = 64
 
 
@@ -50,12 +56,12 @@ def write_backbone(
 def _fit_backbone(
     out: Path,
     sample: Sample,
-    targets: Mapping[str, float],
+    targets: Mapping[str, Target],
     lockers: int,
     recipes: Mapping[str, Recipe] | None,
 ) -> Backbone:
-    schemes, figures = fitting.fit(sample, targets, lockers, recipes)
-    fitted_gate = gate.fit(sample, schemes[0])
+    schemes, figures, clean = fitting.fit(sample, targets, lockers, recipes)
+    fitted_gate = gate.fit(sample, clean)
     return write_backbone(out, sample.extractor, sample.model, schemes, figures, fitted_gate)
 
 
@@ -82,14 +88,17 @@ def calibrate(
         shapes.require_target(target)
     if lockers is not None and not _FEWEST_LOCKERS <= lockers <= limits.LOCKERS:
         raise BadInput(f"a record holds {_FEWEST_LOCKERS} to {limits.LOCKERS} lockers")
-    sample = embed(folder, modality, extractor)
+    sample = embed(folder, modality, extractor, lockers or LOCKERS)
     name = sample.modality.id.partition("/")[0]
-    backbone = _fit_backbone(
-        out, sample, targets or TARGETS[name], lockers or LOCKERS[name], recipes
-    )
+    wanted = {profile: Target(bits) for profile, bits in (targets or {}).items()} or TARGETS[name]
+    backbone = _fit_backbone(out, sample, wanted, lockers or LOCKERS, recipes)
     return Manifest(out.resolve().name, sample.modality.id, (backbone,), made_with=made_with).write(
         out
     )
+
+
+def _target(figures: dict[str, Any]) -> Target:
+    return Target(*map(float, figures.get("wanted") or [figures["target_bits"]]))
 
 
 def add_backbone(bundle: Path, extractor: Path, images: Path) -> Manifest:
@@ -106,13 +115,13 @@ def add_backbone(bundle: Path, extractor: Path, images: Path) -> Manifest:
         recipes = {
             name: Recipe(**made["recipe"]) for name, made in known.items() if "recipe" in made
         }
-        targets = {name: float(known[name]["target_bits"]) for name in known if name not in recipes}
+        targets = {name: _target(known[name]) for name in known if name not in recipes}
         lockers = max(int(known[name]["lockers"]) for name in targets)
     except (KeyError, TypeError, ValueError, OverflowError):
         raise BadBundle(
             f"the figures of {bundle} do not say what its profiles were calibrated to; "
             "add to a bundle as `glancekey calibrate` made it"
         ) from None
-    sample = embed(images, manifest.modality, extractor)
+    sample = embed(images, manifest.modality, extractor, lockers)
     backbone = _fit_backbone(bundle, sample, targets, lockers, recipes)
     return replace(manifest, backbones=(*manifest.backbones, backbone)).write(bundle)

@@ -1,8 +1,9 @@
 """A scheme for each profile: the whitening and shape that reach its bits with least search."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,36 +14,47 @@ from glancekey.pipeline.symbols import Instance
 from glancekey_export.calibrate import fiveeyes, shapes, whitening
 from glancekey_export.calibrate.fiveeyes import Recipe
 from glancekey_export.calibrate.sample import Sample
-from glancekey_export.calibrate.shapes import Quality
+from glancekey_export.calibrate.shapes import Quality, Target
 from glancekey_export.calibrate.whitening import Whitening
 from glancekey_export.estimate import search_cost, strength
 
-Fit = Callable[[Sequence[Floats]], Whitening]
+Fit = Callable[[Sequence[Floats], Sequence[Floats]], Whitening]  # as whitening.fit
 
 _FOLDS = 5
 _PEOPLE_A_FEATURE = 5  # with more, a whitening needs no caution
 _FEWEST_FOR_SIGNS = 4 * strength.FEWEST_PEOPLE  # a quarter of them are set aside
-_HEADROOM = 1.02  # another sample of people may show a little less freedom than this one
+_HEADROOM = 0.2  # over the root of the people: another sample may show that much less freedom
+_GATE_DIMENSIONS = 112  # in fewer, clear readings lie near a void by chance
+_POOR = 0.07  # shapes are chosen for the attempts that only just get in
 _PREDICTED = 200  # attempts
 
 
-def _cautious_fit(people: Sequence[Floats]) -> Whitening:
+class Fitted(NamedTuple):
+    schemes: list[Scheme]
+    figures: dict[str, Any]
+    clean: Whitening  # fitted without spoilt copies, so it keeps what the gate looks for
+
+
+def _cautious_fit(people: Sequence[Floats], spoilt: Sequence[Floats]) -> Whitening:
     """A whitening drawn towards leaving the features as they are, by two imagined people along
     each axis. Few real ones would make the directions that they happen to lack look tiny."""
     firsts = np.stack([person[0] for person in people])
     mean = np.mean([person.mean(axis=0) for person in people], axis=0)
     axes = np.eye(len(mean), dtype=np.float32)[:, None] * np.sqrt(firsts.var(axis=0).sum())
-    return whitening.fit([*people, *(mean + axes), *(mean - axes)])
+    return whitening.fit([*people, *(mean + axes), *(mean - axes)], spoilt)
 
 
-def _best_fit(sample: Sample, targets: Iterable[float]) -> tuple[Fit, dict[int, Quality]]:
+def _best_fit(
+    sample: Sample, targets: Iterable[float], choices: int
+) -> tuple[Fit, dict[int, Quality]]:
     """The way of whitening that leaves least to search for, and what `held_out` says of it."""
     few = len(sample.people) < _PEOPLE_A_FEATURE * sample.extractor.features
     fits: list[Fit] = [whitening.fit, _cautious_fit] if few else [whitening.fit]
 
     def search(qualities: dict[int, Quality]) -> list[float]:
-        costs = ([cost for cost, _ in shapes.shapes(qualities, t)] for t in sorted(targets))
-        return [min(each, default=np.inf) for each in costs][::-1]
+        return [
+            shapes.least_difficulty(qualities, t, choices) for t in sorted(targets, reverse=True)
+        ]
 
     tried = [(fit, held_out(sample, fit)) for fit in fits]
     return min(tried, key=lambda result: search(result[1]))
@@ -50,19 +62,20 @@ def _best_fit(sample: Sample, targets: Iterable[float]) -> tuple[Fit, dict[int, 
 
 def held_out(sample: Sample, fit: Fit = whitening.fit) -> dict[int, Quality]:
     """By cross-validation over people: the quality at each number of dimensions."""
-    people = sample.people
+    people, spoilt = sample.people, sample.spoilt
     if len(people) < strength.FEWEST_PEOPLE or sum(len(person) > 1 for person in people) < _FOLDS:
         raise BadInput(
             f"calibration needs usable images of {strength.FEWEST_PEOPLE} people at the very "
             f"least, {_FOLDS} of them with several; hundreds give a strong key. "
             "Is --modality right?"
         )
-    people = sorted(people, key=len, reverse=True)
+    order = sorted(range(len(people)), key=lambda index: -len(people[index]))
     count = min(_FOLDS, len(people) // 5)
-    folds = [
-        (fit([p for i, p in enumerate(people) if i % count != fold]), people[fold::count])
-        for fold in range(count)
-    ]
+    folds = []
+    for fold in range(count):
+        seen = [index for place, index in enumerate(order) if place % count != fold]
+        fitted = fit([people[i] for i in seen], [spoilt[i] for i in seen if spoilt])
+        folds.append((fitted, [people[i] for i in order[fold::count]]))
     frames = sample.modality.enough_frames
     qualities = {}
     for dimensions in range(8, min(len(fitted.matrix) for fitted, _ in folds) + 1, 8):
@@ -73,8 +86,8 @@ def held_out(sample: Sample, fit: Fit = whitening.fit) -> dict[int, Quality]:
             two = fitted.apply(np.stack([p[:2] for p in unseen if len(p) > 1]), dimensions)
             pairs.append((two[:, 0] * two[:, 1]).sum(axis=1))
         cosines = np.concatenate(pairs)
-        typical = float(_averaged(np.quantile(cosines, [0.25]), frames)[0])
-        qualities[dimensions] = Quality(float(1 / np.mean(variances)), typical, cosines)
+        poor = float(_averaged(np.quantile(cosines, [_POOR]), frames)[0])
+        qualities[dimensions] = Quality(float(1 / np.mean(variances)), poor, cosines)
     return qualities
 
 
@@ -99,18 +112,20 @@ def predicted_accept_rate(scheme: Scheme, quality: Quality, frames: int) -> floa
 
 def fit(
     sample: Sample,
-    targets: Mapping[str, float],
+    targets: Mapping[str, Target],
     lockers: int,
     recipes: Mapping[str, Recipe] | None = None,
-) -> tuple[list[Scheme], dict[str, Any]]:
-    """A scheme for each profile's target in bits and for each FiveEyes recipe, with figures."""
-    whiten, qualities = _best_fit(sample, targets.values())
-    fitted = whiten(sample.people)
-    schemes, figures = [], {}
-    for profile, target in targets.items():
-        shape = shapes.choose(qualities, target, _HEADROOM)
+) -> Fitted:
+    """A scheme for each profile's target and for each FiveEyes recipe, with figures."""
+    choices = shapes.choices_for(sample.modality, lockers)
+    whiten, qualities = _best_fit(sample, [target.least for target in targets.values()], choices)
+    fitted = whiten(sample.people, sample.spoilt)
+    schemes, figures, headroom = [], {}, 1 + _HEADROOM / math.sqrt(len(sample.people))
+    for profile, wanted in targets.items():
+        target = shapes.suited(qualities, wanted, headroom, choices)
+        shape = shapes.choose(qualities, target, headroom, choices)
         quality = qualities[shape.dimensions]
-        budget = shapes.safe_budget(target)
+        budget = shapes.safe_budget(target, shapes.budget_for(sample.modality))
         scheme = shapes.scheme(
             sample.modality.id,
             sample.extractor,
@@ -125,12 +140,14 @@ def fit(
         method = f"estimated by cross-validation over {len(sample.people)} people"
         rate = predicted_accept_rate(scheme, quality, sample.modality.enough_frames)
         figures[profile] = profile_figures(scheme, target, quality.freedom, method)
-        figures[profile]["predicted_accept_rate"] = rate
+        figures[profile] |= {"predicted_accept_rate": rate, "wanted": list(wanted)}
     _require_useful(max(entry["predicted_accept_rate"] for entry in figures.values()))
     for profile, recipe in (recipes or {}).items():
         scheme, figures[profile] = _fit_signs(sample, whiten, schemes[0], profile, recipe)
         schemes.append(scheme)
-    return schemes, figures
+    mean, matrix = whiten(sample.people, ())
+    dimensions = max(schemes[0].dimensions, _GATE_DIMENSIONS)
+    return Fitted(schemes, figures, Whitening(mean, matrix[:dimensions]))
 
 
 def _require_useful(accept_rate: float) -> None:
@@ -163,7 +180,7 @@ def _fit_signs(
         raise BadInput(f"FiveEyes profiles need usable images of {_FEWEST_FOR_SIGNS} people")
     people = sorted(sample.people, key=len, reverse=True)
     unseen, seen = people[3::4], [p for index, p in enumerate(people) if index % 4 != 3]
-    mean, matrix = whiten(seen)
+    mean, matrix = whiten(seen, ())
     white = replace(base, mean=mean, matrix=matrix[: base.dimensions], profile=profile)
     setup = fiveeyes.Setup(white, seen, sample.modality.enough_frames, recipe.signs)
     scheme, readings = setup.scheme(recipe), setup.readings(unseen)

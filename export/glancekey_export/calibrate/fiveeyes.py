@@ -66,6 +66,7 @@ class Setup:
             codebook=np.ones((1, 1), np.float32),
             bases=0,
             variants=0,
+            choices=1,
             lockers=0,
             budget=0,
             sharpness=_SHARPNESS,

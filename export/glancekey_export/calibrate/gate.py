@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from glancekey.formats.gate import Gate
-from glancekey.formats.scheme import Scheme
 from glancekey.pipeline import voids
 from glancekey.pipeline.quality import emptiness
 from glancekey.pipeline.reading import Views
 from glancekey.pipeline.voids import Void
 from glancekey_export.calibrate.sample import Sample
+from glancekey_export.calibrate.whitening import Whitening
 from glancekey_export.data import dataset
 
 _EACH = 40  # pictures for each way of spoiling; a third as many where each needs a new crop
@@ -20,10 +20,9 @@ _CLEAR_REFUSED = 0.005  # the most, of the calibration people's enrolments
 _ENOUGH_PEOPLE = 100
 
 
-def fit(sample: Sample, scheme: Scheme) -> Gate:
-    """`scheme` gives the whitening."""
+def fit(sample: Sample, whitening: Whitening) -> Gate:
     length = np.median([w @ np.linalg.norm(views, axis=1) for views, w in sample.enrolments])
-    blank = replace(voids.blank_gate(scheme.mean, scheme.matrix), length=float(length))
+    blank = replace(voids.blank_gate(*whitening), length=float(length))
     each = _EACH if sample.modality.crops_are_pictures else _EACH // 3
     search = voids.find(sample.embedder, blank, sample.pictures, each)
     found = list(dataset.progress(search, "spoiling", "voids"))
