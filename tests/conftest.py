@@ -6,6 +6,7 @@ import pytest
 
 import login_rig
 from glancekey import Bundle, Store
+from glancekey.pipeline import lockers
 
 pytest_plugins = ["exports"]
 
@@ -64,6 +65,19 @@ def small_gates():
     """Fitting a gate to its usual number of pictures would take most of a calibration's time."""
     with mock.patch("glancekey_export.calibrate.gate._EACH", 9):
         yield
+
+
+@pytest.fixture(autouse=True)
+def short_refusals(request, monkeypatch):
+    """A refusal's whole budget takes a second or two, and most tests only need it to happen."""
+    if not request.node.get_closest_marker("whole_budget"):
+        opening = lockers.Opener.open
+
+        def open_briefly(opener, readings, share=1):
+            budget = opener._instance.scheme.budget
+            return opening(opener, readings, min(share, (1 << 21) / max(budget, 1)))
+
+        monkeypatch.setattr(lockers.Opener, "open", open_briefly)
 
 
 @pytest.fixture

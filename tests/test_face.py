@@ -38,6 +38,7 @@ def scene(*faces):
     return frame
 
 
+@pytest.mark.whole_budget
 @pytest.mark.parametrize("profile", ["default", "strong"])
 def test_five_photos_enrol_three_others_open_and_a_stranger_does_not(photos, store, profile):
     bundle = Bundle.load("face", profile)
@@ -113,6 +114,7 @@ def test_an_upright_face_takes_two_looks(face, photos, monkeypatch):
     assert len(looks) == 6 and not any(crop.unstraightened for crop in crops)
 
 
+@pytest.mark.whole_budget
 def test_a_record_of_a_face_that_was_left_tilted_still_opens(photos, store, monkeypatch):
     face = Bundle.load("face", "strong")  # the default would absorb the tilt
     images = [spoilt.tilted(decode(path), 42) for path in photos("Amelie_Mauresmo")[:5]]

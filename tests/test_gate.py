@@ -74,6 +74,7 @@ def test_no_relocking_takes_a_weak_reading(face, faces, store, method):
     assert store.enrolment("ada") == before
 
 
+@pytest.mark.whole_budget
 def test_a_weak_record_that_is_already_stored_no_longer_opens_for_a_stranger(face, faces, store):
     old, probe = Ungated.load("face"), faces(STRANGER, "blur 8, noise")
     old.schemes = (like_the_first_scheme(face),)

@@ -142,6 +142,7 @@ def test_a_stream_prefers_varied_frames(enroller, verifier):
     assert verifier.verify("ada", eye(1)[5:]) == key
 
 
+@pytest.mark.whole_budget
 def test_all_the_tries_on_a_stream_share_one_budget(iris, verifier, key, monkeypatch):
     attempts = []
 

@@ -11,7 +11,7 @@ from glancekey_export.report.chart import power
 
 _LOGIN = math.log2(DEFAULT_BUDGET)
 _POOR_RATE, _GOOD_RATE = 0.8, 0.9
-_POOR_BITS = 40  # within 16 bits of a login's own search, strangers begin to get in
+_POOR_BITS = 42  # within 16 bits of a login's own search, strangers begin to get in
 _GOOD_BITS = 48
 _GOOD_SHARE = 0.85  # of the bits that the bundle was calibrated to
 
