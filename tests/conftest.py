@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 from unittest import mock
 
@@ -16,6 +17,11 @@ SHARED = Path(os.environ.get("GLANCEKEY_TEST_DATA", Path(__file__).parents[2] / 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("pam") and (reason := login_rig.missing()):
         pytest.skip(reason)
+
+
+def pytest_configure():
+    """A background job ignores Ctrl-C, and so would every program that a test starts."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_terminal_summary(terminalreporter, config):

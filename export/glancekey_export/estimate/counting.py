@@ -15,7 +15,7 @@ from glancekey.basics.arrays import Floats, Indices
 from glancekey.pipeline.kernels import COST_PER_BIT, Layout
 from glancekey.pipeline.symbols import Instance, Picked
 
-_SAMPLED_LOCKERS = 96
+_SAMPLED_LOCKERS = 64
 
 
 def hashes_needed(instance: Instance, enrolled: Floats, reading: Floats) -> float:

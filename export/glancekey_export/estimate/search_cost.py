@@ -23,7 +23,7 @@ _STRATA = 96  # of the lockers, each small enough to stay in the cache
 _SHORTLIST = 12
 _STARTS = 8  # the most that are followed up for one pair
 _KNOTS = 12
-_TYPICAL = 8  # readings; with few bases, the count for one may be a bit or two off
+_TYPICAL = 6  # readings; with choices, the count for one may be a bit or two off
 _NOTHING = -8  # log2 of the candidates below the cheapest
 _SLACK = 0.025  # of cosine: a pose further than this from the best adds work, but opens nothing
 
@@ -176,8 +176,9 @@ def _lockers(layout: Layout, rows: NDArray[T], join: np.ufunc) -> Iterator[tuple
 
 def _candidates(instance: Instance, pairs: Sequence[Pair], ceilings: NDArray[np.int64]) -> Work:
     """The mean of `candidates_up_to` over a few readings, interpolated between a few ceilings."""
-    each = []
-    for pair in pairs[:: -(-len(pairs) // _TYPICAL)]:
+    each, count = [], _TYPICAL if instance.scheme.choices > 1 else 1
+    step = -(-len(pairs) // count)
+    for pair in pairs[step // 2 :: step]:
         with instance.probe(pair.readings[0]) as probe:
             costs, lowest = probe.costs(), probe.lowest_cost
         low, high = max(lowest, ceilings.min()), max(lowest, ceilings.max())
