@@ -234,6 +234,7 @@ class Service:
 
     def _upgrade(self, call: _Call) -> Reply:
         user, pin = call.request.user, call.request.pin
+        _require_local(call.peer)
         if not self._enroller.can_upgrade(user):
             return Reply(Status.OK, b"nothing to do: the enrolment is no weaker than the default")
         key, looks = self._as_owner(call), self._store.enrolment(user).looks
