@@ -24,9 +24,10 @@ CLIENTS = 16
 
 
 def login(folder: Path, rounds: int) -> None:
-    """Whole logins on generated eyes. The guards take turns, so they share the machine's moods."""
+    """Whole logins on generated eyes, with an image that enrolled, so that no search hides the
+    guard. The guards take turns, so they share the machine's moods."""
     bundle, store = Bundle.load("iris"), Store(folder / "store")
-    images = [eyes.generate(1, capture) for capture in range(7)]
+    images = [eyes.generate(1, capture) for capture in range(5)]
     with ExitStack() as stack:
         url = stack.enter_context(guards.postgresql())
         rigs = {
@@ -43,12 +44,12 @@ def login(folder: Path, rounds: int) -> None:
         for pin in ("206714", None):
             times: dict[str, list[float]] = {name: [] for name in chosen}
             for name, guard in chosen.items():
-                Enroller(bundle, store, guard=guard).enroll(f"{name} {pin}", images[:5], pin=pin)
+                Enroller(bundle, store, guard=guard).enroll(f"{name} {pin}", images, pin=pin)
             for _ in range(rounds):
                 for name, guard in random.sample(list(chosen.items()), len(chosen)):
                     started = time.perf_counter()
                     Verifier(bundle, store, guard=guard).verify(
-                        f"{name} {pin}", images[5:], pin=pin
+                        f"{name} {pin}", images[:1], pin=pin
                     )
                     times[name].append(1000 * (time.perf_counter() - started))
             print(f"{'with' if pin else 'without'} a PIN: median ms, and median added in a round")

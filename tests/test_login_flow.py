@@ -3,6 +3,7 @@
 import itertools
 import threading
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +25,7 @@ from glancekey import (
     WrongKey,
     eyes,
 )
-from glancekey.pipeline import kernels
+from glancekey.pipeline import kernels, lockers
 
 DARK = np.zeros((240, 320), np.uint8)
 
@@ -156,6 +157,21 @@ def test_all_the_tries_on_a_stream_share_one_budget(iris, verifier, key, monkeyp
         verifier.verify("ada", itertools.chain(*map(eye, range(2, 12))), timeout=600)
     budget = iris.schemes[0].budget
     assert 0.8 * budget < sum(attempt.hashes for attempt in attempts) <= budget
+
+
+def test_a_short_stream_spends_most_of_the_budget_before_its_timeout(verifier, key, monkeypatch):
+    clock, shares = SimpleNamespace(now=0, monotonic=lambda: clock.now), []
+    monkeypatch.setattr("glancekey.pipeline.capture.time", clock)
+    monkeypatch.setattr(lockers.Opener, "open", lambda _, readings, share: shares.append(share))
+
+    def camera():
+        for image in itertools.cycle(eye(2)):
+            clock.now += 1
+            yield image
+
+    with pytest.raises(NoMatch):
+        verifier.verify("ada", camera(), timeout=14)
+    assert 0.75 < sum(shares[:-1]) < 0.9
 
 
 def test_another_thread_can_cancel(enroller, verifier, key):

@@ -70,7 +70,10 @@ def networks_saved(monkeypatch):
 
 @pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
 def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch, capsys, precision):
-    cluster = replace(ALONE, precision=precision)
+    assert_resumes(replace(ALONE, precision=precision), tmp_path, monkeypatch, capsys)
+
+
+def assert_resumes(cluster, tmp_path, monkeypatch, capsys):
     whole = stage(cluster=cluster)
     curve = fit(whole, Run(tmp_path / "whole"))
     assert curve[-1] < curve[0]
@@ -242,10 +245,7 @@ def test_every_loss_builds_on_one_stage_one_and_changes_only_the_last_blocks(
     assert len({network.head[2].weight.sum().item() for network in networks_saved}) == 4
 
 
-@pytest.fixture(scope="module")
-def two_processes(tmp_path_factory):
-    """A face extractor trained under torchrun, and what the command printed."""
-    folder = tmp_path_factory.mktemp("torchrun")
+def torchrun(folder, processes, options):
     for item in people(range(11)).items:
         (folder / "people" / item.identity).mkdir(parents=True, exist_ok=True)
         Image.fromarray(item.crop).resize((112, 112)).save(
@@ -255,19 +255,28 @@ def two_processes(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = (
-        f"torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1 --master-port {port} "
-        "-m glancekey train face people --aligned --network small --epochs 4 --batch 6 "
-        "--learning-rate 0.01 --device cpu --out run --json"
+        f"torch.distributed.run --nproc-per-node {processes} --master-addr 127.0.0.1 "
+        f"--master-port {port} -m glancekey train face people --aligned --batch 6 "
+        f"--learning-rate 0.01 --out run --json {options}"
     )
+    loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
     done = subprocess.run(
         [sys.executable, "-m", *command.split()],
         cwd=folder,
-        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+        env={**os.environ, **loopback, "OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
         timeout=300,
     )
     assert done.returncode == 0, done.stderr
+    return done
+
+
+@pytest.fixture(scope="module")
+def two_processes(tmp_path_factory):
+    """A face extractor trained under torchrun, and what the command printed."""
+    folder = tmp_path_factory.mktemp("torchrun")
+    done = torchrun(folder, 2, "--network small --epochs 4 --device cpu")
     return folder / "run" / "face-0", done
 
 

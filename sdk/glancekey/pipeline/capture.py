@@ -53,6 +53,7 @@ class Capture:
     faults: list[BadCapture] = field(default_factory=list, init=False)
     usable: int = field(default=0, init=False)
     timed_out: bool = field(default=False, init=False)
+    elapsed: float = field(default=0, init=False)  # the share of a stream's timeout that has passed
 
     def __post_init__(self) -> None:
         images = self.images
@@ -86,9 +87,10 @@ class Capture:
         if self._challenges and not reader.modality.has_head:
             raise BadInput(f"a head cannot be seen to turn in {reader.modality.id} images")
         directors = [*self._challenges, *([guide] if guide else [])]
-        deadline = time.monotonic() + self.timeout
+        start = time.monotonic()
         self.cancel.check()
         for number, seen in enumerate(self._each_seen(reader, use, cores() - busy_cores), 1):
+            self.elapsed = (time.monotonic() - start) / self.timeout if self.is_stream else 0
             self.faults += [seen.fault] if seen.fault else []
             for director in directors:
                 director.see(seen.frame)
@@ -97,7 +99,7 @@ class Capture:
             if seen.frame:
                 self.usable += 1
                 yield seen.frame
-            if self.is_stream and time.monotonic() > deadline:
+            if self.is_stream and time.monotonic() > start + self.timeout:
                 self.timed_out = True
                 return
 

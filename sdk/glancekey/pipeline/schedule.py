@@ -22,6 +22,7 @@ _EARLY_FRAMES = 30  # each of these gets a try
 _QUICK_SHARE = 1 / 128  # takes about as long as one more frame would
 _THOROUGH_SHARE, _THOROUGH_AT = 1 / 8, (3, 8, 16)
 _BEST_SHARE, _STEADY_SHARE = 2 / 3, 1 / 2  # of what is left
+_LAST_CHANCE = 2 / 3  # of the timeout: a long search still ends before the frames do
 _LATE_STEP = 4  # frames between later tries
 _SAME_VIEW = 0.95
 
@@ -78,7 +79,7 @@ def tries(frames: Iterable[Frame], capture: Capture, guide: Guide | None) -> Ite
         if guide and guide.has_turned:
             yield pace.best_try(list(guide.posed))
             guide = None
-        elif now := pace.next_try(readable):
+        elif now := pace.next_try(readable, capture.elapsed):
             yield now
     capture.require_live(readable)
     yield Try(readable, 1)
@@ -96,18 +97,21 @@ class _Pace:
         self._is_stream = is_stream
         self._count = 0
         self._left = 1.0
-        self._was_steady = False
+        self._was_steady = self._was_long = False
         self._searched: list[Floats] = []
 
-    def next_try(self, frames: list[Frame]) -> Try | None:
+    def next_try(self, frames: list[Frame], elapsed: float) -> Try | None:
         self._count += 1
         if self._count == 1 and len(frames) > 2:  # all that a liveness check saw
+            return self.best_try(frames)
+        if elapsed > _LAST_CHANCE and len(frames) >= _STREAM_WINDOW and not self._was_long:
             return self.best_try(frames)
         now = self._early(frames) if self._count <= _EARLY_FRAMES else self._late(frames)
         return now and self._spend(now)
 
     def best_try(self, frames: list[Frame]) -> Try:
-        """For frames of several poses, which no later ones are likely to beat."""
+        """For frames that no later ones are likely to beat."""
+        self._was_long = True
         return self._spend(Try(frames, self._left * _BEST_SHARE))
 
     def _spend(self, now: Try) -> Try:
@@ -127,6 +131,7 @@ class _Pace:
         if (np.stack(self._searched) @ _mean(frames)).max() < _SAME_VIEW:
             return Try(frames, self._left * _THOROUGH_SHARE)
         first_steady, self._was_steady = not self._was_steady, True
+        self._was_long = True
         return Try(frames, self._left * _STEADY_SHARE) if first_steady else None
 
 
