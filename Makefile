@@ -1,6 +1,8 @@
 # Each target makes its own environment in .venv, so one command works on a fresh machine.
 VENV ?= .venv
-SYSTEM_PYTHON ?= python3
+SYSTEM_PYTHON ?= python$(shell cat .python-version)
+# Debian 12's, which the package and older boards run.
+export OLDEST_PYTHON ?= /usr/bin/python3.11
 export PYTHON := $(abspath $(VENV))/bin/python
 PIP := $(PYTHON) -m pip install --quiet
 SOURCES := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
@@ -86,6 +88,9 @@ $(VENV)/base: $(SOURCES) | $(PYTHON)
 	$(PIP) --editable .
 	touch $@
 
+# torch brings gigabytes of CUDA libraries, which uv unpacks much faster than pip.
 $(VENV)/dev: $(SOURCES) | $(PYTHON)
-	$(PIP) --editable ".[dev,guard-server,train,openvino,litert,webgpu,qnn,ethos-u]" torch==2.13.0
+	$(PIP) uv
+	$(PYTHON) -m uv pip install --quiet --system-certs --python $(PYTHON) \
+		--editable ".[dev,guard-server,train,openvino,litert,webgpu,qnn,ethos-u]"
 	touch $@ $(VENV)/base

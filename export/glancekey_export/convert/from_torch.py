@@ -120,9 +120,14 @@ def _exported(
 
 def _scripted(source: str, shape: tuple[int, ...]) -> onnx.ModelProto:
     """Only PyTorch's older exporter reads TorchScript."""
+    if not (read := getattr(torch.jit, "load", None)):
+        raise ModelError(
+            f"{source} is TorchScript, which PyTorch {torch.__version__} no longer reads; import "
+            "it under torch 2.13, or import FILE.py:FUNCTION with --weights"
+        )
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "model.onnx")
-        module = torch.jit.load(source, map_location="cpu").eval()  # type: ignore[no-untyped-call]
+        module = read(source, map_location="cpu").eval()
         _embed(module, source, shape)
         torch.onnx.export(
             module,

@@ -98,7 +98,7 @@ class Samples:
     def embed(self, extractor: Callable[[Sequence[Pixels]], Floats]) -> Floats:
         chunks = np.array_split(np.arange(len(self)), -(-len(self) // 64))
         bar = dataset.progress(chunks, "embedding", "batches")
-        return np.concatenate([extractor([self.crop(index) for index in chunk]) for chunk in bar])
+        return np.concatenate([extractor([self.crop(int(i)) for i in chunk]) for chunk in bar])
 
     def only(self, identities: Iterable[str]) -> Self:
         wanted = set(identities)

@@ -74,7 +74,7 @@ def _count(layout: Layout, costs: Indices, able: NDArray[np.intp], ceiling: int)
     return max(0.0, float(np.logaddexp2.reduce(each + np.log2(np.diff(edges)))))
 
 
-def _tilt(counts: Indices, mean: float) -> float:
+def _tilt(counts: NDArray[np.intp], mean: float) -> float:
     """The weighting, in bits per unit of cost, that brings a block's mean cost nearest `mean`."""
     tilts = np.linspace(0, 3, 61) / COST_PER_BIT
     levels = np.arange(len(counts))

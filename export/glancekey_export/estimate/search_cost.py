@@ -181,7 +181,7 @@ def _candidates(instance: Instance, pairs: Sequence[Pair], ceilings: NDArray[np.
     for pair in pairs[step // 2 :: step]:
         with instance.probe(pair.readings[0]) as probe:
             costs, lowest = probe.costs(), probe.lowest_cost
-        low, high = max(lowest, ceilings.min()), max(lowest, ceilings.max())
+        low, high = max(lowest, int(ceilings.min())), max(lowest, int(ceilings.max()))
         # The curve bends most where candidates are few.
         knots = np.unique(np.rint(low + (high - low) * np.linspace(0, 1, _KNOTS) ** 1.7))
         counts = candidates_up_to(instance.layout, costs, knots.astype(int).tolist())

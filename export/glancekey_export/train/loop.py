@@ -55,7 +55,7 @@ class _Learner(nn.Module):
 
 
 def _lay_out(module: nn.Module, layout: torch.memory_format) -> None:
-    module.to(memory_format=layout)  # type: ignore[call-overload]
+    module.to(memory_format=layout)
 
 
 def _fingerprint(stage: Stage, learner: _Learner, optimiser: torch.optim.Optimizer) -> str:

@@ -69,7 +69,7 @@ def _edge_width(eye: Eye) -> float:
     """Of the pupil. Unlike the texture's sharpness, it is the same for every person."""
     rays = eye.pupil.rays(eye.pixels, np.arange(-9, 10, dtype=np.float32))[:, _BELOW_LID]
     profile = np.sort(rays)[:, rays.shape[1] // 2]
-    return float(np.ptp(profile) / max(np.diff(profile).max(), 1e-3))
+    return float(np.ptp(profile) / np.maximum(np.diff(profile).max(), 1e-3))
 
 
 def focus(eye: Eye) -> float:
