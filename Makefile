@@ -7,7 +7,7 @@ export PYTHON := $(abspath $(VENV))/bin/python
 PIP := $(PYTHON) -m pip install --quiet
 SOURCES := pyproject.toml setup.py $(wildcard native/*.c native/*.h native/*.py)
 
-.PHONY: demo test tools lint test-board test-accelerators test-oldest test-arm test-vm vm-image
+.PHONY: demo test tools lint test-board test-accelerators test-gpu test-oldest test-arm test-vm vm-image
 .PHONY: bench bench-users bench-guards spoilt head-turns faults fuzz pam wheel deb clean
 
 demo: $(VENV)/base
@@ -31,6 +31,9 @@ test-board: $(VENV)/dev
 
 test-accelerators: $(VENV)/dev
 	.ci/accelerators
+
+test-gpu: $(VENV)/dev
+	$(PYTHON) -m pytest -m slow -rPs tests/test_gpu.py
 
 test-oldest: $(VENV)/dev tools
 	.ci/oldest $(TESTS)

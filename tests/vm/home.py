@@ -18,7 +18,7 @@ PACKAGE, NEWER_PACKAGE = "/mnt/glancekey.deb", "/mnt/newer.deb"
 PIN_PROMPT, PASSWORD_PROMPT = "Face PIN or password:", "(Password|password for ada):"
 SWTPM = ROOT / "build/guard-tools/bin/swtpm"
 # Under emulation, reading one frame takes several seconds.
-DAEMON_SECONDS, MODULE_SECONDS = 30, 300
+DAEMON_SECONDS, MODULE_SECONDS = 70, 400
 
 
 def pack(shared: Path, folder: Path) -> Path:

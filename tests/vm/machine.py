@@ -14,7 +14,7 @@ import cv2
 ROOT = Path(__file__).resolve().parents[2]
 IMAGE = ROOT / "build/vm"
 SCREENSHOTS = IMAGE / "screenshots"
-PATIENCE = 600
+PATIENCE = 1200
 
 _KERNEL = "root=/dev/vda rw quiet console=ttyS0 systemd.debug_shell=ttyS1 consoleblank=0"
 _QUICKER = "mitigations=off norandmaps init_on_alloc=0 cryptomgr.notests"  # under emulation

@@ -13,7 +13,9 @@ FRAMES = "/sys/kernel/tracing"
 
 def test_login_sudo_and_polkit_by_face(machine):
     console = machine.log_in()
-    for command, proof in (("sudo id", "uid=0"), ("systemctl start ssh", "AUTHENTICATING FOR")):
+    # A D-Bus call that asks polkit gives up after 25 s, which is too soon under emulation.
+    polkit = "pkcheck -u --enable-internal-agent -p $$ -a org.freedesktop.systemd1.manage-units"
+    for command, proof in (("sudo id", "uid=0"), (polkit, "AUTHENTICATING FOR")):
         status, text = console.run(command, (PIN_PROMPT, PIN))
         assert status == 0 and proof in text, text
     assert machine.journal()[-3:] == ["login 'ada' from uid 0: ok"] * 3
