@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import hashes, hmac
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from glancekey.basics import text
+from glancekey.basics.files import memory_file
 from glancekey.errors import BadInput, NoMatch
 
 if TYPE_CHECKING:
@@ -94,7 +95,7 @@ class _Spent:
 
     def __init__(self) -> None:
         self._started = time.monotonic()
-        self._file = os.memfd_create("glancekey spent challenges")
+        self._file = memory_file("glancekey spent challenges")
         weakref.finalize(self, os.close, self._file).atexit = False
 
     @classmethod

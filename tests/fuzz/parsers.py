@@ -17,6 +17,7 @@ from pathlib import Path
 
 import atheris
 import numpy as np
+from atheris.version_dependent import CMP_OP_SHIFT_AMOUNT
 
 if sys.argv[1] == "scheme":  # the only target that reaches the C, so it takes the sanitized build
     extension = spec_from_file_location("glancekey._native", "_native.so")
@@ -50,7 +51,7 @@ COMPARISONS = operator.lt, operator.le, operator.eq, operator.ne, operator.gt, o
 def compare(traced, left, right, kind, *rest):
     """atheris 3.0 never frees a comparison's result, so arrays would fill the memory limit."""
     if isinstance(left, np.ndarray) or isinstance(right, np.ndarray):
-        return COMPARISONS[kind](left, right)
+        return COMPARISONS[kind >> CMP_OP_SHIFT_AMOUNT](left, right)
     return traced(left, right, kind, *rest)
 
 

@@ -1,5 +1,6 @@
-"""Hashing a file, and replacing one so that a crash leaves the old or the new contents."""
+"""Hashing a file, keeping one in memory, and replacing one whole even in a crash."""
 
+import ctypes
 import errno
 import os
 from collections.abc import Iterator
@@ -24,6 +25,16 @@ def file_hash(path: Path) -> str:
         while chunk := file.read(1 << 18):
             digest.update(chunk)
     return digest.finalize().hex()
+
+
+def memory_file(name: str) -> int:
+    """The descriptor of a new file that is on no disk. Portable builds of Python, such as uv's,
+    have no `os.memfd_create`."""
+    close_on_exec = 1
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), close_on_exec)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 def sync_folder(folder: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from glancekey.basics.files import memory_file
 from glancekey.bundle import Bundle
 from glancekey.enroller import Enroller
 from glancekey.errors import GlancekeyError, NoMatch
@@ -75,7 +76,7 @@ def cold_verify(
     """Milliseconds and peak megabytes of `glancekey verify` in a new process."""
     with ExitStack() as stack:
         files = [
-            stack.enter_context(os.fdopen(os.memfd_create("bench"), "wb"))
+            stack.enter_context(os.fdopen(memory_file("bench"), "wb"))
             for _ in range(len(images) + 1)
         ]
         for file, data in zip(files, [secret, *images], strict=True):

@@ -109,7 +109,9 @@ class Database:
         committed = False
         try:
             uri = f"{self.path.as_uri()}?mode=rw"
-            with closing(sqlite3.connect(uri, _BUSY_SECONDS, isolation_level=None, uri=True)) as db:
+            with closing(
+                sqlite3.connect(uri, timeout=_BUSY_SECONDS, isolation_level=None, uri=True)
+            ) as db:
                 db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, limits.SCHEME_BYTES + 1024)
                 for pragma in _ALWAYS + _FOR_WRITING if write else _ALWAYS:
                     db.execute(pragma)

@@ -1,8 +1,8 @@
 """OpenVINO, on a CPU, GPU or NPU. It reads ONNX, quantised or not."""
 
+import threading
 from functools import cache
 from pathlib import Path
-from queue import SimpleQueue
 
 import openvino as ov
 
@@ -11,22 +11,17 @@ from glancekey.runtime import folders
 from glancekey.runtime.devices import Device
 
 _core = cache(ov.Core)
-_STREAMS = 2  # a login has two images to embed at a time, and they share cores badly
 
 
 class _Session:
-    def __init__(self, model: ov.CompiledModel, streams: int, batch: int) -> None:
-        self._idle = SimpleQueue[ov.InferRequest]()
-        for _ in range(streams):
-            self._idle.put(model.create_infer_request())
+    def __init__(self, request: ov.InferRequest, batch: int) -> None:
+        self._request = request
+        self._lock = threading.Lock()
         self.batch: int | None = batch
 
     def run(self, batch: Floats) -> list[Floats]:
-        request = self._idle.get()
-        try:
-            return list(request.infer([batch]).to_tuple())
-        finally:
-            self._idle.put(request)
+        with self._lock:
+            return list(self._request.infer([batch]).to_tuple())
 
 
 def open_session(path: Path, device: Device) -> _Session:
@@ -37,15 +32,13 @@ def open_session(path: Path, device: Device) -> _Session:
         model.reshape(shape)
     # Left alone, OpenVINO lowers float models to bf16 or fp16 where the hardware has them.
     config = {"PERFORMANCE_HINT": "LATENCY", "EXECUTION_MODE_HINT": "ACCURACY"}
-    streams = 1
     if device.accelerator == "CPU":
-        streams = min(device.thread_count, _STREAMS)
+        # Keep to one stream: with two, one load in ten of a quantised model gave wrong values.
         config |= {"INFERENCE_NUM_THREADS": str(device.thread_count), "ENABLE_CPU_PINNING": "NO"}
-        config["NUM_STREAMS"] = str(streams)
     else:
         config["CACHE_DIR"] = str(folders.cache() / "openvino")  # their compilers take seconds
     compiled = _core().compile_model(model, device.accelerator, config | device.options)
-    return _Session(compiled, streams, shape[0].get_length())
+    return _Session(compiled.create_infer_request(), shape[0].get_length())
 
 
 def absence(device: Device) -> str | None:
