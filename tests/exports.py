@@ -22,7 +22,7 @@ def people_folder(folder, photos, people):
 def exported(face, photos, tmp_path_factory):
     """exported(device, precision) is the new bundle's folder and the gate's report.
 
-    To be quick, the gate sees the default profile only, and 20 attempts.
+    To be quick, the gate sees the default profile only, five people and 20 attempts.
     """
 
     from glancekey_export.convert import exporter
@@ -38,7 +38,7 @@ def exported(face, photos, tmp_path_factory):
             (backbone,) = face.manifest.backbones
             backbone = replace(backbone, schemes={"default": backbone.schemes["default"]})
             replace(face.manifest, backbones=(backbone,)).write(source)
-            images = people_folder(root / "people", photos, range(31, 41))
+            images = people_folder(root / "people", photos, range(31, 36))
             (report,) = exporter.export(source, device, images, root / "out", limit=20)
             made[key] = root / "out", report
         return made[key]

@@ -12,8 +12,9 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def files(shared, folder):
-    return home.pack(shared, folder)
+def files(shared, exported, folder):
+    """The daemon gets an int8 export, which emulation runs nearly three times as fast."""
+    return home.pack(shared, exported("onnx-cpu", "int8")[0], folder)
 
 
 @pytest.fixture(scope="session")
@@ -36,7 +37,9 @@ def installed(bare, folder):
 @pytest.fixture(scope="session")
 def running(bare, installed):
     """Ada has followed login.md, from the package to `enable`."""
-    bare.run(f"echo 'OPTIONS=\"--timeout {home.DAEMON_SECONDS}\"' >/etc/default/glancekey")
+    options = f"--timeout {home.DAEMON_SECONDS} --bundle /srv/bundle"
+    bare.run("cp -r /mnt/bundle /srv; chmod -R a+rX /srv/bundle")
+    bare.run(f"echo 'OPTIONS=\"{options}\"' >/etc/default/glancekey")
     bare.plug_in()
     bare.run("modprobe vivid")  # more cameras, and nodes for metadata, radio and touch
     bare.show("enrolling")

@@ -18,10 +18,10 @@ PACKAGE, NEWER_PACKAGE = "/mnt/glancekey.deb", "/mnt/newer.deb"
 PIN_PROMPT, PASSWORD_PROMPT = "Face PIN or password:", "(Password|password for ada):"
 SWTPM = ROOT / "build/guard-tools/bin/swtpm"
 # Under emulation, reading one frame takes several seconds.
-DAEMON_SECONDS, MODULE_SECONDS = 70, 400
+DAEMON_SECONDS, MODULE_SECONDS = 40, 400
 
 
-def pack(shared: Path, folder: Path) -> Path:
+def pack(shared: Path, bundle: Path, folder: Path) -> Path:
     """The disk that the guest finds at /mnt."""
     files = Path(shutil.copytree(Path(__file__).parent / "guest", folder / "files"))
     shutil.copy(
@@ -29,6 +29,7 @@ def pack(shared: Path, folder: Path) -> Path:
     )
     _repack(files / "glancekey.deb", folder / "unpacked", files / "newer.deb")
     shutil.copytree(shared / "models", files / "models", copy_function=shutil.copyfile)
+    shutil.copytree(bundle, files / "bundle")
     for name in ("crashes.py", "stand_in.py"):
         shutil.copy(ROOT / "tests" / name, files)
     (files / "scenes").mkdir()

@@ -20,7 +20,7 @@ def test_removing_keeps_the_enrolments_and_purging_leaves_nothing(machine):
 
 
 def test_an_installation_by_hand_moves_over_with_its_enrolments(machine):
-    options = f"--camera /dev/video11 --timeout {DAEMON_SECONDS}"
+    options = f"--camera /dev/video11 --timeout {3 * DAEMON_SECONDS}"  # with the float model
     machine.run(f"sh /mnt/release-0.1.0/install.sh {options}")
     machine.run(f"dpkg -i {NEWER_PACKAGE}; rm -r /opt/glancekey")
     assert "auth_err=die" in machine.run("cat /etc/pam.d/common-auth")
