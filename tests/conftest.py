@@ -67,9 +67,12 @@ def photos(shared):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def small_gates():
-    """Fitting a gate to its usual number of pictures would take most of a calibration's time."""
-    with mock.patch("glancekey_export.calibrate.gate._EACH", 9):
+def quick_calibrations():
+    """Gates and large codebooks, fitted as usual, would take most of a calibration's time."""
+    with (
+        mock.patch("glancekey_export.calibrate.gate._EACH", 9),
+        mock.patch.multiple("glancekey_export.estimate.codebook", _STEPS=40, _MOST_SAMPLES=500_000),
+    ):
         yield
 
 

@@ -158,7 +158,7 @@ def sources(tmp_path_factory):
         ("missing.onnx", "there is no file"),
         ("junk.onnx", "cannot import junk.onnx"),
         ("state.pt", "state.pt is a state dict: weights without the network"),
-        ("old.pth", "FILE.py:FUNCTION with --weights old.pth"),
+        ("old.pth", "FILE.py:FUNCTION with --weights"),
         ("state.safetensors", "is a state dict"),
         ("checkpoint.ckpt", "is a state dict"),
         ("pickled.pt", "If it is a pickled module"),

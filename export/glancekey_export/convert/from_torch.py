@@ -66,7 +66,8 @@ def _state(path: Path) -> Mapping[str, torch.Tensor]:
     if not isinstance(state, Mapping):
         raise ModelError(
             f"{path} is not a state dict, nor ONNX, .pt2 or TorchScript. If it is a pickled "
-            "module, save its state_dict(), and import FILE.py:FUNCTION with --weights"
+            "module, or was saved before PyTorch 1.6, load it and save its state_dict() anew; "
+            "then import FILE.py:FUNCTION with --weights"
         )
     return state
 

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from glancekey.basics.arrays import Floats
 
 _CHUNK = 1024
+_STEPS = 300
+_MOST_SAMPLES = 4_000_000
 _MOST_LUCK = 4  # standard deviations
 
 
@@ -16,14 +18,13 @@ def design(width: int, alphabet: int) -> Floats:
     """alphabet/2 rows; with their negatives they are the points."""
     random = np.random.default_rng([width, alphabet])
     rows = random.standard_normal((alphabet // 2, width), np.float32)
-    steps = 300
-    for step in range(steps):  # the points repel one another
+    for step in range(_STEPS):  # the points repel one another
         rows /= np.linalg.norm(rows, axis=1, keepdims=True)
         cosines = rows @ rows.T
         np.fill_diagonal(cosines, 0)
         push = np.sinh(12 * cosines) @ rows
         push -= (push * rows).sum(axis=1, keepdims=True) * rows
-        rows -= 0.1 * (1 - step / steps) * push / (np.linalg.norm(push, axis=1).mean() + 1e-6)
+        rows -= 0.1 * (1 - step / _STEPS) * push / (np.linalg.norm(push, axis=1).mean() + 1e-6)
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True), np.float32)
 
 
@@ -35,7 +36,7 @@ def symbol_bits(codebook: Floats) -> float:
 @cache
 def _symbol_bits(data: bytes, width: int) -> float:
     rows = np.frombuffer(data, np.float32).reshape(-1, width)
-    counts = _cell_counts(rows, min(10_000 * len(rows), 4_000_000))
+    counts = _cell_counts(rows, min(10_000 * len(rows), _MOST_SAMPLES))
     return float(1 - np.log2(_largest(counts) / counts.sum()))  # a point and its negative are alike
 
 
