@@ -18,7 +18,7 @@ PACKAGE, NEWER_PACKAGE = "/mnt/glancekey.deb", "/mnt/newer.deb"
 PIN_PROMPT, PASSWORD_PROMPT = "Face PIN or password:", "(Password|password for ada):"
 SWTPM = ROOT / "build/guard-tools/bin/swtpm"
 # Under emulation, reading one frame takes several seconds.
-DAEMON_SECONDS, MODULE_SECONDS = 40, 400
+DAEMON_SECONDS, MODULE_SECONDS = 40, 300
 
 
 def pack(shared: Path, bundle: Path, folder: Path) -> Path:
