@@ -229,9 +229,10 @@ class Console:
         return text
 
     def answer(self, prompt, text):
-        self.expect(f"{prompt}$")
+        asked = self.expect(f"{prompt}$")
         time.sleep(0.3)  # a program may flush the input after it has printed its prompt
         self._machine.type(f"{text}\n")
+        until(lambda: self.text() != asked, "a reply")  # or the next answer might take this prompt
 
     def run(self, command, *answers):
         """Type a command, then each (prompt, answer). Gives its status and what it printed."""

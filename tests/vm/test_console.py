@@ -108,14 +108,18 @@ def test_a_stranger_and_a_wrong_pin_fall_back(machine):
     falls_back(machine, PIN, "no-match")
 
 
-def test_a_changed_password_is_resealed_and_a_lockout_outlasts_a_reboot(machine):
-    machine.run(f"/usr/lib/glancekey/bin/python /mnt/lock_out.py {FREE_ATTEMPTS + 6}")
+def test_a_changed_password_is_resealed_and_a_lockout_outlasts_a_reboot(machine, request):
+    def lock_out(failures):
+        machine.run(f"/usr/lib/glancekey/bin/python /mnt/lock_out.py {failures}")
+
+    lock_out(FREE_ATTEMPTS + 6)
+    request.addfinalizer(lambda: lock_out(0))
     with machine.changed_password() as password:
         machine.log_in(("Password:", password))
         machine.reboot()
         console = machine.log_in(("Password:", PIN), ("Password:", password))
         assert "too many failed attempts" in machine.journal()[-2] and machine.strikes() == 0
 
-        machine.run("/usr/lib/glancekey/bin/python /mnt/lock_out.py 0")
+        lock_out(0)
         assert console.run("sudo id", (PIN_PROMPT, PIN))[0] == 0
         assert "resealed the password of 'ada'" in machine.run("journalctl -b -u glancekey")
