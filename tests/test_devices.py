@@ -199,7 +199,8 @@ def test_hardware_that_cannot_be_opened_is_absent(monkeypatch):
 def test_a_plugin_names_an_onnxruntime_that_is_too_old(monkeypatch):
     monkeypatch.setenv(backends.SIMULATE, "1")
     monkeypatch.setattr("onnxruntime.__version__", "1.24.3")
-    assert "needs onnxruntime 1.24.4" in backends.absence(devices.profile("webgpu"))
+    device = replace(devices.profile("webgpu"), library="json")  # one that is always installed
+    assert "needs onnxruntime 1.24.4" in backends.absence(device)
 
 
 def test_nvidias_libraries_are_loaded_before_a_cuda_session(monkeypatch, tmp_path):
