@@ -13,6 +13,7 @@ def test_the_tpm_guards_the_password_and_a_revocation_ends_a_copy_of_the_store(m
         f"echo {PIN} | glancekey unseal ada login-password /mnt/ada.png"
         " --store /root/stolen --pin-fd 0"
     )
+    machine.log_in()
     machine.run("cp -a /var/lib/glancekey /root/stolen")
     assert PASSWORD in machine.run(unseal)
     machine.run("glancekey login revoke ada")
