@@ -12,6 +12,6 @@ from fuzz import campaign
 def test_no_finding(target, tmp_path):
     if not (shutil.which("clang") and (target in campaign.IN_C or find_spec("atheris"))):
         pytest.skip("needs clang with libFuzzer, and atheris")
-    runs = {"search": 1000, "image": 2000}.get(target, 4000)
+    runs = 1500 if target == "search" else 10_000
     outcome = campaign.run(target, tmp_path, "-seed=1", f"-runs={runs}")
     assert outcome.clean and outcome.executions >= runs, outcome.log

@@ -150,7 +150,10 @@ def sources(tmp_path_factory):
         ("net.onnx --size 16 --colour grey", "N x 1 x 16 x 16"),
         ("net.onnx --size 16 --scale 0", "scale not zero"),
         ("unsized.onnx", "3 x 112 x 112 (channels first); set --size"),
-        ("script.pt", "(channels first); set --size" if HAS_SCRIPT else "under torch 2.13"),
+        (
+            "script.pt",
+            "3 x 112 x 112 (channels first); set --size" if HAS_SCRIPT else "under torch 2.13",
+        ),
         ("net.pt2", "takes 1 x 3 x 16 x 12, but --colour and --size"),
         ("net.py:build --weights state.pt", "3 x 112 x 112 (channels first); set --size"),
         ("net.py:build --weights state.pt --size 16x12 --colour grey", "1 x 16 x 12 (channels"),
@@ -158,7 +161,10 @@ def sources(tmp_path_factory):
         ("missing.onnx", "there is no file"),
         ("junk.onnx", "cannot import junk.onnx"),
         ("state.pt", "state.pt is a state dict: weights without the network"),
-        ("old.pth", "FILE.py:FUNCTION with --weights"),
+        (
+            "old.pth",
+            "FILE.py:FUNCTION with --weights old.pth" if HAS_SCRIPT else "before PyTorch 1.6",
+        ),
         ("state.safetensors", "is a state dict"),
         ("checkpoint.ckpt", "is a state dict"),
         ("pickled.pt", "If it is a pickled module"),

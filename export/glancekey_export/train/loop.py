@@ -54,10 +54,6 @@ class _Learner(nn.Module):
         return loss
 
 
-def _lay_out(module: nn.Module, layout: torch.memory_format) -> None:
-    module.to(memory_format=layout)
-
-
 def _fingerprint(stage: Stage, learner: _Learner, optimiser: torch.optim.Optimizer) -> str:
     """A hash of all that decides the stage's result. It takes in no computed value, as those
     differ in their last bits between machines and a run may resume on another."""
@@ -96,7 +92,7 @@ def fit(stage: Stage, run: Run) -> list[float]:
     """Train the stage's network in place, from its checkpoint if any. Gives each epoch's loss."""
     batches, cluster = stage.batches, stage.batches.cluster
     learner = _Learner(stage.network, stage.loss, cluster.precision).to(cluster.device)
-    _lay_out(learner, torch.channels_last)  # convolutions train up to 1.5 times as fast
+    learner.to(memory_format=torch.channels_last)  # convolutions train up to 1.5 times as fast
     parameters = [value for value in learner.parameters() if value.requires_grad]
     optimiser = stage.optimiser(parameters)
     scaler = torch.GradScaler(cluster.device.type, enabled=cluster.precision == torch.float16)
@@ -151,5 +147,5 @@ def fit(stage: Stage, run: Run) -> list[float]:
             bar.update()
             if len(losses) % run.checkpoint_every == 0 or len(losses) == steps.stop:
                 cluster.on_first(checkpoint)
-    _lay_out(learner.cpu(), torch.contiguous_format)
+    learner.cpu().to(memory_format=torch.contiguous_format)
     return torch.tensor(losses).reshape(batches.epochs, -1).mean(1).tolist()
